@@ -1,0 +1,39 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+)
+
+// aptUnpack takes self-contained programs out of a package without installing it.
+// Installing busybox-static would evict the busybox that the host's initramfs uses.
+type aptUnpack string
+
+func (a aptUnpack) String() string { return apt{string(a)}.String() }
+
+func (aptUnpack) unavailable(m *machine) error { return m.lacks("apt-get") }
+
+func (a aptUnpack) install(ctx context.Context, in *installer, t tool) error {
+	if err := in.aptGet(ctx, "download", string(a)); err != nil {
+		return err
+	}
+	tree := filepath.Join(in.scratchDir(), string(a))
+	debs, err := filepath.Glob(tree + "_*.deb")
+	if err != nil || len(debs) != 1 {
+		return fmt.Errorf("apt-get left %d packages, not one", len(debs))
+	}
+	if err := in.run(ctx, nil, "dpkg-deb", "--extract", debs[0], tree); err != nil {
+		return err
+	}
+	for _, program := range t.programs {
+		path := filepath.Join(tree, "usr/bin", program)
+		if !isExecutable(path) {
+			path = filepath.Join(tree, "bin", program) // from before /usr was merged
+		}
+		if err := in.publish(path, program); err != nil {
+			return err
+		}
+	}
+	return nil
+}

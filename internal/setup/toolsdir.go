@@ -1,0 +1,112 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+var errNeedsRoot = errors.New("this needs root")
+
+// openToolsDir creates the tools directory and holds its lock until done is called.
+func (in *installer) openToolsDir(ctx context.Context) (done func(), err error) {
+	if !in.privileged {
+		return nil, errNeedsRoot
+	}
+	if err := mkdirPublic(in.binDir()); err != nil {
+		return nil, err
+	}
+	if !Reachable(in.binDir()) {
+		return nil, fmt.Errorf("%s is out of reach of unprivileged users; set YURT_TOOLS_DIR to a place that they can enter", in.binDir())
+	}
+	lock, err := in.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	done = func() {
+		_ = os.RemoveAll(in.scratchDir()) // the next run tries again
+		_ = lock.Close()
+	}
+	// A run that was killed leaves its downloads behind.
+	if err := errors.Join(os.RemoveAll(in.scratchDir()), mkdirPublic(in.scratchDir())); err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+// scratchDir shares a file system with bin, so that a rename between them is atomic.
+func (in *installer) scratchDir() string { return filepath.Join(in.toolsDir, ".scratch") }
+
+func (in *installer) lock(ctx context.Context) (*os.File, error) {
+	// Private, because anyone who can open the file can hold the lock.
+	f, err := os.OpenFile(filepath.Join(in.toolsDir, ".lock"), os.O_CREATE|os.O_RDWR|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// A blocking flock could not be cancelled.
+	for first := true; ; first = false {
+		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return f, nil
+		}
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			if first {
+				in.say("Waiting for another `yurt setup` to finish")
+			}
+			err = pause(ctx, 100*time.Millisecond)
+		}
+		if err != nil {
+			_ = f.Close()
+			return nil, fmt.Errorf("lock %s: %w", in.toolsDir, err)
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// publish atomically makes a finished file, or a symlink, bin/<program>.
+func (in *installer) publish(staged, program string) error {
+	return os.Rename(staged, filepath.Join(in.binDir(), program))
+}
+
+// mkdirPublic is MkdirAll without regard to the umask. Directories that already
+// exist are someone else's choice, and keep their modes.
+func mkdirPublic(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := mkdirPublic(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
+// makePublic lets everyone read a tree, and only its owner write to it.
+func makePublic(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		if entry.IsDir() || isExecutable(path) {
+			return os.Chmod(path, 0o755)
+		}
+		return os.Chmod(path, 0o644)
+	})
+}

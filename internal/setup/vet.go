@@ -1,0 +1,64 @@
+package setup
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// vetStatic wants a program that runs in a root holding nothing else.
+func vetStatic(path string) error {
+	f, err := elf.Open(path)
+	if err != nil {
+		return fmt.Errorf("not a statically linked program: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	for _, segment := range f.Progs {
+		if segment.Type == elf.PT_INTERP {
+			return errors.New("not statically linked")
+		}
+	}
+	return nil
+}
+
+// vetGolangciLint looks for a command that v2 added, since conda-forge's build
+// gives its version as "(devel)".
+func vetGolangciLint(path string) error {
+	help, err := ask(path, "--help")
+	if err != nil {
+		return err
+	}
+	if !strings.Contains(help, "formatters") {
+		return errors.New("older than version 2")
+	}
+	return nil
+}
+
+// vetGCC catches a gcc without libc6-dev, which apt only recommends.
+func vetGCC(path string) error {
+	found, err := ask(path, "-print-file-name=crt1.o")
+	if err != nil {
+		return err
+	}
+	if !filepath.IsAbs(found) {
+		return errors.New("the C library's development files are missing")
+	}
+	return nil
+}
+
+func ask(program, flag string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, flag)
+	cmd.WaitDelay = time.Second
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("run with %s: %w", flag, err)
+	}
+	return string(out), nil
+}
