@@ -1,0 +1,52 @@
+package nested
+
+import (
+	"os/exec"
+	"runtime"
+	"syscall"
+)
+
+// start starts cmd so that it dies with this process, and returns a function
+// that kills it and waits. prepare, if not nil, runs first on the thread that
+// forks, and may change that thread for good.
+func start(cmd *exec.Cmd, prepare func() error) (stop func(), err error) {
+	// As the first process of a PID namespace, it takes its children with it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Cloneflags: syscall.CLONE_NEWPID}
+	started, exited := make(chan error), make(chan struct{})
+	// Pdeathsig follows the thread, so that is kept until cmd exits.
+	go onDisposableThread(func() {
+		defer close(exited)
+		if prepare != nil {
+			if err := prepare(); err != nil {
+				started <- err
+				return
+			}
+		}
+		started <- cmd.Start()
+		_ = cmd.Wait()
+	})
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return func() {
+		_ = cmd.Process.Kill()
+		<-exited
+	}, nil
+}
+
+// onDisposableThread must be the whole of a goroutine. The runtime destroys a
+// thread that is still locked when its goroutine ends, unless it is the main one.
+func onDisposableThread(f func()) {
+	runtime.LockOSThread()
+	if syscall.Gettid() != syscall.Getpid() {
+		f()
+		return
+	}
+	defer runtime.UnlockOSThread()
+	moved := make(chan struct{})
+	go onDisposableThread(func() {
+		close(moved)
+		f()
+	})
+	<-moved
+}
