@@ -1,0 +1,172 @@
+package agent
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// KeepaliveInterval is the longest that a healthy agent stays silent in a call.
+const KeepaliveInterval = 15 * time.Second
+
+// Request holds exactly one operation. Every operation is safe to repeat.
+type Request struct {
+	Hello    *struct{} `json:"hello,omitempty"`
+	Identify *Identity `json:"identify,omitempty"`
+	Start    *Start    `json:"start,omitempty"`
+	Attach   *Attach   `json:"attach,omitempty"`
+	Get      *Target   `json:"get,omitempty"`
+	List     *struct{} `json:"list,omitempty"`
+	Input    *Input    `json:"input,omitempty"`
+	Signal   *Signal   `json:"signal,omitempty"`
+	Resize   *Resize   `json:"resize,omitempty"`
+
+	// Data is standard input for Start and Input. It travels outside the JSON.
+	Data []byte `json:"-"`
+}
+
+// Hello is the agent's answer to a first call.
+type Hello struct {
+	Version int `json:"version"`
+}
+
+// Identity is what sets a guest apart from the others of its snapshot.
+type Identity struct {
+	Hostname  string            `json:"hostname"`
+	MachineID string            `json:"machine_id"`
+	Entropy   []byte            `json:"entropy"`
+	UnixNano  int64             `json:"unix_nano"`
+	Env       map[string]string `json:"env,omitempty"`
+}
+
+// Start runs Shell or Argv, unless a command with this ID has run already.
+type Start struct {
+	ID        string            `json:"id"`
+	Shell     string            `json:"shell,omitempty"`
+	Argv      []string          `json:"argv,omitempty"`
+	Cwd       string            `json:"cwd,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	User      string            `json:"user,omitempty"`
+	Timeout   time.Duration     `json:"timeout,omitempty"`
+	OpenStdin bool              `json:"open_stdin,omitempty"`
+	Terminal  bool              `json:"terminal,omitempty"`
+	// Follow attaches the caller before the first byte of output is written.
+	Follow bool `json:"follow,omitempty"`
+	// Unlisted commands are forgotten when they end.
+	Unlisted bool `json:"unlisted,omitempty"`
+}
+
+// Target names a command.
+type Target struct {
+	ID string `json:"id"`
+}
+
+// Attach streams a command's output from Offset until the command ends.
+type Attach struct {
+	ID     string `json:"id"`
+	Offset uint64 `json:"offset"`
+}
+
+// Input appends to a command's standard input. A repeated Token does nothing.
+type Input struct {
+	ID    string `json:"id"`
+	Token string `json:"token"`
+	Close bool   `json:"close,omitempty"`
+}
+
+// Signal signals a command. A repeated Token does nothing.
+type Signal struct {
+	ID     string `json:"id"`
+	Token  string `json:"token"`
+	Number int    `json:"number"`
+}
+
+// Resize sets the size of a command's terminal.
+type Resize struct {
+	ID      string `json:"id"`
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
+// Reason says why a command ended.
+type Reason string
+
+// The reasons that an agent gives.
+const (
+	Exited   Reason = "exited"
+	Signaled Reason = "signal"
+	TimedOut Reason = "timeout"
+	OOM      Reason = "oom"
+)
+
+// Status describes a command. Reason is empty while it runs.
+type Status struct {
+	ID        string        `json:"id"`
+	Summary   string        `json:"summary"`
+	PID       int           `json:"pid"`
+	StartedAt int64         `json:"started_at"`
+	Reason    Reason        `json:"reason,omitempty"`
+	ExitCode  int           `json:"exit_code,omitempty"`
+	Signal    int           `json:"signal,omitempty"`
+	Duration  time.Duration `json:"duration,omitempty"`
+	// OutputEnd is the offset after the last byte written so far.
+	OutputEnd uint64 `json:"output_end,omitempty"`
+}
+
+// Output is a run of bytes from one stream. Offset counts both streams together,
+// so a reader sees a gap as an Offset beyond the end of the previous Output.
+type Output struct {
+	Stderr bool
+	Offset uint64
+	Data   []byte
+}
+
+// End is the offset after the last byte.
+func (o Output) End() uint64 { return o.Offset + uint64(len(o.Data)) }
+
+// Frame encodes the output.
+func (o Output) Frame() Frame {
+	kind := KindStdout
+	if o.Stderr {
+		kind = KindStderr
+	}
+	return newFrame(kind, binary.BigEndian.AppendUint64(nil, o.Offset), o.Data)
+}
+
+func parseOutput(f Frame) (Output, error) {
+	payload := f.payload()
+	if len(payload) <= 8 {
+		return Output{}, fmt.Errorf("%w: an output frame is empty", ErrProtocol)
+	}
+	return Output{Stderr: f.Kind() == KindStderr, Offset: binary.BigEndian.Uint64(payload), Data: payload[8:]}, nil
+}
+
+// JSONFrame encodes one of this package's messages, which always marshal.
+func JSONFrame(kind Kind, message any) Frame {
+	payload, _ := json.Marshal(message)
+	return newFrame(kind, payload)
+}
+
+// Frame encodes the request: the JSON's length, the JSON, and then Data.
+func (r Request) Frame() Frame {
+	header, _ := json.Marshal(r)
+	return newFrame(KindRequest, binary.BigEndian.AppendUint32(nil, uint32(len(header))), header, r.Data)
+}
+
+// ParseRequest is the inverse of Request.Frame.
+func ParseRequest(f Frame) (Request, error) {
+	payload := f.payload()
+	if f.Kind() != KindRequest || len(payload) < 4 {
+		return Request{}, fmt.Errorf("%w: not a request", ErrProtocol)
+	}
+	size, rest := int(binary.BigEndian.Uint32(payload)), payload[4:]
+	if size > len(rest) {
+		return Request{}, fmt.Errorf("%w: a request is cut short", ErrProtocol)
+	}
+	request := Request{Data: rest[size:]}
+	if err := json.Unmarshal(rest[:size], &request); err != nil {
+		return Request{}, fmt.Errorf("%w: %w", ErrProtocol, err)
+	}
+	return request, nil
+}

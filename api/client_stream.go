@@ -1,0 +1,146 @@
+package api
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+// maxEventBytes is well above the largest event, whose bytes are all escaped.
+const maxEventBytes = 8 << 20
+
+// Watcher receives a command's events. Any field may be nil.
+type Watcher struct {
+	Stdout, Stderr io.Writer
+	// Started is called by Stream, once, before any output.
+	Started func(Command)
+	// Gap is called where output was lost because this reader fell behind.
+	Gap func(Gap)
+}
+
+// Stream runs a command and passes on its output as it comes. After a broken
+// connection it resumes where it was. Ending ctx leaves the command running.
+func (c *Client) Stream(ctx context.Context, sandbox string, run RunCommand, watcher Watcher) (Command, error) {
+	r, err := newRequest(http.MethodPost, commandsPath(sandbox), run)
+	if err != nil {
+		return Command{}, err
+	}
+	return c.follow(ctx, r, watcher)
+}
+
+// Attach passes on a command's output, from the oldest that is kept, until it ends.
+func (c *Client) Attach(ctx context.Context, sandbox, id string, watcher Watcher) (Command, error) {
+	r, err := newRequest(http.MethodGet, commandPath(sandbox, id)+"/events", nil)
+	if err != nil {
+		return Command{}, err
+	}
+	return c.follow(ctx, r, watcher)
+}
+
+func (c *Client) follow(ctx context.Context, r *request, watcher Watcher) (Command, error) {
+	r.header.Set("Accept", "text/event-stream")
+	f := follower{request: r, watcher: watcher}
+	err := c.retry(ctx, func(progress func()) error {
+		response, err := c.send(ctx, r)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		return f.read(response.Body, progress)
+	})
+	return f.command, err
+}
+
+// follower turns its request into the one that resumes the stream.
+type follower struct {
+	request *request
+	watcher Watcher
+	command Command
+}
+
+func (f *follower) read(body io.Reader, progress func()) error {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, maxEventBytes)
+	var id, event string
+	var data []byte
+	for lines.Scan() {
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
+		switch {
+		case string(field) == "id":
+			id = string(value)
+		case string(field) == "event":
+			event = string(value)
+		case string(field) == "data":
+			data = append(data[:0], value...)
+		case len(lines.Bytes()) == 0:
+			if err := f.dispatch(event, data); err != nil || event == EventExit {
+				return err
+			}
+			if id != "" {
+				f.request.header.Set("Last-Event-ID", id)
+			}
+			progress()
+			id, event = "", ""
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return err
+	}
+	return io.ErrUnexpectedEOF
+}
+
+func (f *follower) dispatch(event string, data []byte) error {
+	switch event {
+	case EventStart:
+		return with(data, func(command Command) error {
+			f.command = command
+			f.request.method, f.request.body = http.MethodGet, nil
+			f.request.path += "/" + command.ID + "/events"
+			if f.watcher.Started != nil {
+				f.watcher.Started(command)
+			}
+			return nil
+		})
+	case EventStdout:
+		return with(data, writeTo(f.watcher.Stdout))
+	case EventStderr:
+		return with(data, writeTo(f.watcher.Stderr))
+	case EventGap:
+		return with(data, func(gap Gap) error {
+			if f.watcher.Gap != nil {
+				f.watcher.Gap(gap)
+			}
+			return nil
+		})
+	case EventExit:
+		return with(data, func(command Command) error { f.command = command; return nil })
+	case EventError:
+		return with(data, func(problem *Problem) error { return problem })
+	default:
+		return nil
+	}
+}
+
+func with[Payload any](data []byte, use func(Payload) error) error {
+	var payload Payload
+	if err := json.Unmarshal(data, &payload); err != nil {
+		return final{fmt.Errorf("read an event: %w", err)}
+	}
+	return use(payload)
+}
+
+func writeTo(w io.Writer) func(Output) error {
+	return func(output Output) error {
+		if w == nil {
+			return nil
+		}
+		if _, err := w.Write(output.Bytes()); err != nil {
+			return final{err}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Code names a kind of failure. Codes are stable; messages are not.
+type Code string
+
+// The codes of a Problem.
+const (
+	CodeInvalidRequest      Code = "invalid_request"
+	CodeUnauthorized        Code = "unauthorized"
+	CodeNotFound            Code = "not_found"
+	CodeMethodNotAllowed    Code = "method_not_allowed"
+	CodeTooLarge            Code = "too_large"
+	CodeIdempotencyConflict Code = "idempotency_conflict"
+	CodeSandboxNotFound     Code = "sandbox_not_found"
+	CodeSandboxNotRunning   Code = "sandbox_not_running"
+	CodeTemplateNotFound    Code = "template_not_found"
+	CodePoolNotFound        Code = "pool_not_found"
+	CodePoolInvalid         Code = "pool_invalid"
+	CodeNoCapacity          Code = "no_capacity"
+	CodeDiskFull            Code = "disk_full"
+	CodeStartFailed         Code = "start_failed"
+	CodeStaleGeneration     Code = "stale_generation"
+	CodeCommandNotFound     Code = "command_not_found"
+	CodeExecutableNotFound  Code = "executable_not_found"
+	CodeCwdNotFound         Code = "cwd_not_found"
+	CodeUserNotFound        Code = "user_not_found"
+	CodeCommandStartFailed  Code = "command_start_failed"
+	CodeTooManyCommands     Code = "too_many_commands"
+	CodeStdinClosed         Code = "stdin_closed"
+	CodeStdinFull           Code = "stdin_full"
+	CodeGuestFault          Code = "guest_fault"
+	CodeUnavailable         Code = "unavailable"
+	CodeInternal            Code = "internal"
+)
+
+var codes = map[Code]struct {
+	status    int
+	retryable bool
+}{
+	CodeInvalidRequest:      {http.StatusBadRequest, false},
+	CodeUnauthorized:        {http.StatusUnauthorized, false},
+	CodeNotFound:            {http.StatusNotFound, false},
+	CodeMethodNotAllowed:    {http.StatusMethodNotAllowed, false},
+	CodeTooLarge:            {http.StatusRequestEntityTooLarge, false},
+	CodeIdempotencyConflict: {http.StatusConflict, false},
+	CodeSandboxNotFound:     {http.StatusNotFound, false},
+	CodeSandboxNotRunning:   {http.StatusConflict, false},
+	CodeTemplateNotFound:    {http.StatusNotFound, false},
+	CodePoolNotFound:        {http.StatusNotFound, false},
+	CodePoolInvalid:         {http.StatusConflict, false},
+	CodeNoCapacity:          {http.StatusServiceUnavailable, true},
+	CodeDiskFull:            {http.StatusInsufficientStorage, true},
+	CodeStartFailed:         {http.StatusServiceUnavailable, true},
+	CodeStaleGeneration:     {http.StatusConflict, false},
+	CodeCommandNotFound:     {http.StatusNotFound, false},
+	CodeExecutableNotFound:  {http.StatusUnprocessableEntity, false},
+	CodeCwdNotFound:         {http.StatusUnprocessableEntity, false},
+	CodeUserNotFound:        {http.StatusUnprocessableEntity, false},
+	CodeCommandStartFailed:  {http.StatusUnprocessableEntity, false},
+	CodeTooManyCommands:     {http.StatusTooManyRequests, true},
+	CodeStdinClosed:         {http.StatusConflict, false},
+	CodeStdinFull:           {http.StatusTooManyRequests, true},
+	CodeGuestFault:          {http.StatusBadGateway, false},
+	CodeUnavailable:         {http.StatusServiceUnavailable, true},
+	CodeInternal:            {http.StatusInternalServerError, false},
+}
+
+// Known reports whether this version of Yurt defines the code.
+func (c Code) Known() bool {
+	_, ok := codes[c]
+	return ok
+}
+
+// Problem is an RFC 9457 problem document, and the error that the client returns.
+type Problem struct {
+	Title     string `json:"title" doc:"The HTTP status as text."`
+	Status    int    `json:"status"`
+	Detail    string `json:"detail" doc:"The cause, and the fix where there is one."`
+	Code      Code   `json:"code" doc:"A stable name for the kind of failure."`
+	Retryable bool   `json:"retryable" doc:"Whether the same request may succeed later."`
+	RequestID string `json:"request_id,omitempty"`
+}
+
+// Problemf makes a Problem with the status that belongs to code.
+func Problemf(code Code, format string, args ...any) *Problem {
+	if !code.Known() {
+		code = CodeInternal
+	}
+	kind := codes[code]
+	return &Problem{
+		Title:     http.StatusText(kind.status),
+		Status:    kind.status,
+		Detail:    fmt.Sprintf(format, args...),
+		Code:      code,
+		Retryable: kind.retryable,
+	}
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// CodeOf returns the code of the Problem in err, or "" if there is none.
+func CodeOf(err error) Code {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Code
+	}
+	return ""
+}

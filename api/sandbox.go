@@ -1,0 +1,88 @@
+// Package api holds the types of Yurt's REST API and a Go client for it.
+package api
+
+import "time"
+
+// State is where a sandbox is in its life.
+type State string
+
+// The states of a sandbox.
+const (
+	StateCreating State = "creating"
+	StateRunning  State = "running"
+	StateFailed   State = "failed"
+	StateDeleting State = "deleting"
+	StateDeleted  State = "deleted"
+)
+
+// DefaultTemplate is used when a request or a job names none.
+const DefaultTemplate = "base"
+
+// Resources is a sandbox's size. In a request, a zero field takes the default.
+type Resources struct {
+	VCPUs    int `json:"vcpus,omitempty" minimum:"1" maximum:"32"`
+	MemoryMB int `json:"memory_mb,omitempty" minimum:"128" maximum:"262144" doc:"MiB."`
+	DiskMB   int `json:"disk_mb,omitempty" minimum:"1024" maximum:"262144" doc:"MiB."`
+}
+
+// CreateSandbox asks for a new sandbox. Every field is optional.
+type CreateSandbox struct {
+	Template    string            `json:"template,omitempty" maxLength:"128" doc:"Defaults to base, or to the template of the named pool."`
+	Pool        string            `json:"pool,omitempty" maxLength:"128" doc:"Take the sandbox from this pool, not from any that matches."`
+	Resources   Resources         `json:"resources,omitzero" required:"false"`
+	Env         map[string]string `json:"env,omitempty" doc:"Variables for every command. They are readable inside the sandbox."`
+	Metadata    map[string]string `json:"metadata,omitempty" doc:"Your own labels, which lists can filter by."`
+	UserID      string            `json:"user_id,omitempty" maxLength:"256" doc:"Your application's end user."`
+	WaitSeconds *float64          `json:"wait_seconds,omitempty" minimum:"0" maximum:"600" doc:"How long to wait when no sandbox is warm. Unset, the wait is 120 s, cut to 5 s once the cluster reports no room."`
+}
+
+// Sandbox is one microVM and its record.
+type Sandbox struct {
+	ID         string            `json:"id"`
+	State      State             `json:"state" enum:"creating,running,failed,deleting,deleted"`
+	Reason     string            `json:"reason,omitempty" doc:"Why it is in this state."`
+	Template   string            `json:"template"`
+	Pool       string            `json:"pool,omitempty"`
+	Hypervisor string            `json:"hypervisor,omitempty" doc:"firecracker, or qemu for the emulated fallback."`
+	Host       string            `json:"host,omitempty"`
+	Resources  Resources         `json:"resources"`
+	Metadata   map[string]string `json:"metadata"`
+	UserID     string            `json:"user_id,omitempty"`
+	CreatedAt  time.Time         `json:"created_at"`
+	UpdatedAt  time.Time         `json:"updated_at"`
+}
+
+// SandboxEvent is one change of a sandbox's state.
+type SandboxEvent struct {
+	State  State     `json:"state"`
+	Reason string    `json:"reason,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// SandboxFilter narrows a list. Deleted sandboxes appear only when State asks.
+type SandboxFilter struct {
+	State    State
+	UserID   string
+	Metadata map[string]string
+	Cursor   string
+	Limit    int
+}
+
+// Pool is a warm pool as the control plane sees it.
+type Pool struct {
+	Name       string    `json:"name"`
+	Job        string    `json:"job" doc:"The Nomad job that defines it."`
+	Template   string    `json:"template"`
+	Hypervisor string    `json:"hypervisor,omitempty" doc:"The hypervisor that it demands, if any."`
+	Resources  Resources `json:"resources"`
+	Target     int       `json:"target" doc:"How many sandboxes to keep warm."`
+	Warm       int       `json:"warm"`
+	Starting   int       `json:"starting"`
+	Problem    string    `json:"problem,omitempty" doc:"Why it cannot fill."`
+}
+
+// Page is part of a list. NextCursor is null on the last page.
+type Page[T any] struct {
+	Items      []T     `json:"items" nullable:"false"`
+	NextCursor *string `json:"next_cursor"`
+}

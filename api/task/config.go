@@ -1,0 +1,91 @@
+// Package task is the contract between a Nomad job and the yurt driver. The
+// control plane checks pool jobs by the same rules that the driver applies.
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// Driver is the name that a job gives as its driver.
+const Driver = "yurt"
+
+// The hypervisors.
+const (
+	Firecracker = "firecracker"
+	QEMU        = "qemu"
+)
+
+// OverheadMB is what a task must reserve beyond its guest's memory.
+const OverheadMB = 64
+
+// DefaultResources fills in whatever a request leaves unset.
+var DefaultResources = api.Resources{VCPUs: 1, MemoryMB: 512, DiskMB: 8192}
+
+// Config is a task's config block. It has either Pool or Command.
+type Config struct {
+	Pool       string   `json:"pool,omitempty"`
+	Template   string   `json:"template,omitempty"`
+	Hypervisor string   `json:"hypervisor,omitempty"`
+	VCPUs      int      `json:"vcpus,omitempty"`
+	MemoryMB   int      `json:"memory_mb,omitempty"`
+	DiskMB     int      `json:"disk_mb,omitempty"`
+	Overcommit bool     `json:"overcommit,omitempty"`
+	Command    string   `json:"command,omitempty"`
+	Args       []string `json:"args,omitempty"`
+	WorkDir    string   `json:"work_dir,omitempty"`
+}
+
+// Shape is everything that decides which VM a slot holds.
+type Shape struct {
+	Template  string        `json:"template"`
+	Resources api.Resources `json:"resources"`
+	// Hypervisor is empty when either will do.
+	Hypervisor string `json:"hypervisor,omitempty"`
+}
+
+var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
+
+// ValidName reports whether name can be a pool's or a template's. Such names are
+// safe in paths, job ids and Consul keys.
+func ValidName(name string) bool { return namePattern.MatchString(name) }
+
+// Shape checks the config against the memory that its task reserves.
+func (c Config) Shape(reservedMB int) (Shape, error) {
+	shape := Shape{
+		Template:   cmp.Or(c.Template, api.DefaultTemplate),
+		Hypervisor: c.Hypervisor,
+		Resources: api.Resources{
+			VCPUs:    cmp.Or(c.VCPUs, DefaultResources.VCPUs),
+			MemoryMB: cmp.Or(c.MemoryMB, reservedMB-OverheadMB),
+			DiskMB:   cmp.Or(c.DiskMB, DefaultResources.DiskMB),
+		},
+	}
+	size := shape.Resources
+	const nameRule = "must be up to 128 lowercase letters, digits, dots, dashes and underscores"
+	switch {
+	case (c.Pool == "") == (c.Command == ""):
+		return shape, fmt.Errorf("config needs either command, to run one, or pool, to wait for the control plane")
+	case c.Pool != "" && (len(c.Args) > 0 || c.WorkDir != ""):
+		return shape, fmt.Errorf("args and work_dir go with command, not with pool")
+	case c.Pool != "" && !ValidName(c.Pool):
+		return shape, fmt.Errorf("pool %q %s", c.Pool, nameRule)
+	case !ValidName(shape.Template):
+		return shape, fmt.Errorf("template %q %s", shape.Template, nameRule)
+	case c.Hypervisor != "" && c.Hypervisor != Firecracker && c.Hypervisor != QEMU:
+		return shape, fmt.Errorf("hypervisor is %q, and must be %q or %q", c.Hypervisor, Firecracker, QEMU)
+	case size.VCPUs < 1 || size.VCPUs > 32:
+		return shape, fmt.Errorf("vcpus is %d, and must be from 1 to 32", size.VCPUs)
+	case size.MemoryMB < 128 || size.MemoryMB > 262144:
+		return shape, fmt.Errorf("memory_mb (by default resources.memory less %d) is %d, and must be from 128 to 262144", OverheadMB, size.MemoryMB)
+	case size.DiskMB < 1024 || size.DiskMB > 262144:
+		return shape, fmt.Errorf("disk_mb is %d, and must be from 1024 to 262144", size.DiskMB)
+	case !c.Overcommit && reservedMB < size.MemoryMB+OverheadMB:
+		return shape, fmt.Errorf("resources.memory is %d, but a guest of %d MiB needs %d; raise it, or set overcommit = true",
+			reservedMB, size.MemoryMB, size.MemoryMB+OverheadMB)
+	}
+	return shape, nil
+}

@@ -1,0 +1,91 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/guest/output"
+	"github.com/yurt-sandbox/yurt/guest/process"
+)
+
+// call is one request from the host, with the way back for its stream frames.
+type call struct {
+	host     io.Writer
+	commands *process.Table
+}
+
+func (c call) run(r agent.Request) (any, error) {
+	switch {
+	case r.Hello != nil:
+		return agent.Hello{Version: agent.Version}, nil
+	case r.Identify != nil:
+		c.commands.SetEnv(r.Identify.Env)
+		return nil, assume(*r.Identify)
+	case r.Start != nil:
+		command, reader, err := c.commands.Start(*r.Start, r.Data)
+		if err != nil {
+			return nil, err
+		}
+		if reader == nil {
+			return command.Status(), nil
+		}
+		return c.follow(command, reader)
+	case r.List != nil:
+		return c.commands.List(), nil
+	case r.Attach != nil:
+		return c.with(r.Attach.ID, func(command *process.Command) (any, error) {
+			if end := command.Log.End(); r.Attach.Offset > end {
+				return nil, agent.Errorf(agent.CodeInvalid, "cannot resume at %d: the command has written only %d bytes", r.Attach.Offset, end)
+			}
+			return c.follow(command, command.Log.NewReader(r.Attach.Offset))
+		})
+	case r.Get != nil:
+		return c.with(r.Get.ID, func(command *process.Command) (any, error) { return command.Status(), nil })
+	case r.Input != nil:
+		return c.with(r.Input.ID, func(command *process.Command) (any, error) { return nil, command.Input(*r.Input, r.Data) })
+	case r.Signal != nil:
+		return c.with(r.Signal.ID, func(command *process.Command) (any, error) {
+			return nil, command.Signal(r.Signal.Token, syscall.Signal(r.Signal.Number))
+		})
+	case r.Resize != nil:
+		return c.with(r.Resize.ID, func(command *process.Command) (any, error) {
+			return nil, command.Resize(r.Resize.Rows, r.Resize.Columns)
+		})
+	default:
+		return nil, agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
+	}
+}
+
+func (c call) with(id string, use func(*process.Command) (any, error)) (any, error) {
+	command, err := c.commands.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	return use(command)
+}
+
+// follow waits on the host for as long as it takes. Only the far end can tell a
+// slow reader from a stalled one, and it hangs up on the latter.
+func (c call) follow(command *process.Command, reader *output.Reader) (any, error) {
+	defer reader.Close()
+	keepalive := time.NewTicker(agent.KeepaliveInterval)
+	defer keepalive.Stop()
+	frame := agent.JSONFrame(agent.KindStarted, command.Status())
+	for {
+		if _, err := c.host.Write(frame); err != nil {
+			return nil, err
+		}
+		next, err := reader.Next(keepalive.C)
+		switch {
+		case errors.Is(err, io.EOF):
+			return command.Status(), nil
+		case errors.Is(err, output.ErrIdle):
+			frame = agent.JSONFrame(agent.KindKeepalive, nil)
+		default:
+			frame = next.Frame()
+		}
+	}
+}

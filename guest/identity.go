@@ -1,0 +1,72 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+)
+
+// assume makes a guest distinct from the others restored from its snapshot.
+func assume(identity agent.Identity) error {
+	now := unix.NsecToTimespec(identity.UnixNano)
+	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
+		return fmt.Errorf("set the clock: %w", err)
+	}
+	if err := reseed(identity.Entropy); err != nil {
+		return fmt.Errorf("reseed the kernel's generator: %w", err)
+	}
+	if err := unix.Sethostname([]byte(identity.Hostname)); err != nil {
+		return fmt.Errorf("set the host name: %w", err)
+	}
+	return errors.Join(
+		overwrite("/etc/machine-id", identity.MachineID+"\n"),
+		overwrite("/etc/hostname", identity.Hostname+"\n"),
+		overwrite("/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 "+identity.Hostname+"\n::1 localhost ip6-localhost ip6-loopback\n"),
+	)
+}
+
+// reseed credits the entropy and forces a reseed. Writing to /dev/urandom alone
+// would leave clones with the same stream until the kernel's next reseed.
+func reseed(entropy []byte) error {
+	pool := struct {
+		bits, size int32
+		data       [32]byte
+	}{bits: 256, size: 32}
+	if copy(pool.data[:], entropy) < len(pool.data) {
+		return errors.New("fewer than 32 bytes of entropy were sent")
+	}
+	fd, err := unix.Open("/dev/urandom", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool))); errno != 0 {
+		return errno
+	}
+	return unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0)
+}
+
+// overwrite avoids O_TRUNC, which makes ext4 write the file to disk on close and
+// would put that on the path of every create.
+func overwrite(path, content string) error {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", path, err)
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if _, err = unix.Write(fd, []byte(content)); err == nil {
+		err = unix.Fstat(fd, &stat)
+	}
+	if err == nil && stat.Size > int64(len(content)) {
+		err = unix.Ftruncate(fd, int64(len(content)))
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
