@@ -1,0 +1,23 @@
+package hostapi
+
+// What a host publishes to Consul: one HostService, and one PoolService for each
+// pool that has a slot there. Figures go in service meta, because a change of meta
+// wakes a blocking query and a change of a check's output does not.
+const (
+	HostService = "yurt-host"
+	PoolService = "yurt-pool"
+
+	// MetaHost is on both services.
+	MetaHost = "host"
+
+	MetaGateway    = "gateway"
+	MetaHypervisor = "hypervisor"
+	MetaMemoryMB   = "memory_mb"
+	// TemplateTag prefixes the host's templates, which would not fit in meta.
+	TemplateTag = "template:"
+
+	MetaPool     = "pool"
+	MetaWarm     = "warm"
+	MetaStarting = "starting"
+	MetaClaimed  = "claimed"
+)

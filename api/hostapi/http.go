@@ -1,0 +1,134 @@
+package hostapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+const (
+	claimPath     = "/v1/claim"
+	releasePath   = "/v1/release"
+	inventoryPath = "/v1/inventory"
+	maxBodyBytes  = 16 << 20
+)
+
+// Handler serves slots over HTTP.
+func Handler(slots Slots) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST "+claimPath, handle(slots.Claim))
+	mux.Handle("POST "+inventoryPath, handle(slots.Inventory))
+	mux.Handle("POST "+releasePath, handle(func(ctx context.Context, sandbox Sandbox) (struct{}, error) {
+		return struct{}{}, slots.Release(ctx, sandbox)
+	}))
+	return mux
+}
+
+func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var in In
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+		if err == nil {
+			err = json.Unmarshal(body, &in)
+		}
+		if err != nil {
+			WriteError(w, api.Problemf(api.CodeInvalidRequest, "read the request: %v", err))
+			return
+		}
+		out, err := serve(r.Context(), in)
+		if err != nil {
+			WriteError(w, err)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(out)
+	}
+}
+
+// WriteError answers a call between Yurt's services with err.
+func WriteError(w http.ResponseWriter, err error) {
+	problem := asProblem(err)
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(problem.Status)
+	_ = json.NewEncoder(w).Encode(problem)
+}
+
+func asProblem(err error) *api.Problem {
+	if problem, ok := errors.AsType[*api.Problem](err); ok {
+		return problem
+	}
+	return api.Problemf(api.CodeUnavailable, "%v", err)
+}
+
+// Client is Slots over HTTP.
+type Client struct {
+	HTTP *http.Client
+	URL  string
+}
+
+// NewLocalClient calls the driver that listens at socket.
+func NewLocalClient(socket string) Client {
+	return Client{URL: "http://driver", HTTP: &http.Client{Transport: &http.Transport{
+		MaxIdleConnsPerHost: 64,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}}}
+}
+
+// Claim implements Slots.
+func (c Client) Claim(ctx context.Context, claim Claim) (Slot, error) {
+	return call[Slot](ctx, c, claimPath, claim)
+}
+
+// Release implements Slots.
+func (c Client) Release(ctx context.Context, sandbox Sandbox) error {
+	_, err := call[struct{}](ctx, c, releasePath, sandbox)
+	return err
+}
+
+// Inventory implements Slots.
+func (c Client) Inventory(ctx context.Context, known uint64) (Inventory, error) {
+	return call[Inventory](ctx, c, inventoryPath, known)
+}
+
+func call[Out any](ctx context.Context, c Client, path string, in any) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	reply, err := post(ctx, c.HTTP, c.URL+path, body)
+	if err != nil {
+		return out, err
+	}
+	defer reply.Close()
+	if body, err = io.ReadAll(io.LimitReader(reply, maxBodyBytes)); err != nil {
+		return out, fmt.Errorf("read the host's reply: %w", err)
+	}
+	err = json.Unmarshal(body, &out)
+	return out, err
+}
+
+func post(ctx context.Context, client *http.Client, url string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	// Every call is repeatable, and this lets net/http retry on a stale connection.
+	request.Header["Idempotency-Key"] = nil
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, api.ReadProblem(response)
+	}
+	return response.Body, nil
+}

@@ -1,0 +1,72 @@
+// Package hostapi holds the contracts between the control plane, a host's
+// services and its driver.
+package hostapi
+
+import (
+	"context"
+
+	"github.com/yurt-sandbox/yurt/api/task"
+)
+
+// Slots is a host's slots. The driver serves it on a local socket, and the host
+// service serves it to the control plane.
+type Slots interface {
+	// Claim gives a warm slot to a sandbox and has the guest take its identity.
+	// Repeating it returns the same slot. CodeNoCapacity means that nothing was
+	// claimed; after any other error something may have been.
+	Claim(ctx context.Context, claim Claim) (Slot, error)
+	// Release ends a sandbox's VM and removes its files. It succeeds if the host
+	// has no such sandbox.
+	Release(ctx context.Context, sandbox Sandbox) error
+	// Inventory describes the host. It waits a while for a version other than
+	// known, which is 0 for a caller that knows none.
+	Inventory(ctx context.Context, known uint64) (Inventory, error)
+}
+
+// Sandbox names one incarnation of a sandbox. A host refuses a generation older
+// than the one that it holds.
+type Sandbox struct {
+	ID         string `json:"id"`
+	Generation int64  `json:"generation"`
+}
+
+// Claim asks for a warm slot of a pool.
+type Claim struct {
+	Sandbox Sandbox           `json:"sandbox"`
+	Pool    string            `json:"pool"`
+	Shape   task.Shape        `json:"shape"`
+	Env     map[string]string `json:"env,omitempty"`
+}
+
+// SlotState is where a slot is in its life.
+type SlotState string
+
+// The states of a slot. An ended slot is listed until its sandbox is released.
+const (
+	SlotStarting SlotState = "starting"
+	SlotWarm     SlotState = "warm"
+	SlotClaimed  SlotState = "claimed"
+	SlotEnded    SlotState = "ended"
+)
+
+// Slot is one allocation's VM.
+type Slot struct {
+	Job        string    `json:"job"`
+	Pool       string    `json:"pool"`
+	State      SlotState `json:"state"`
+	Hypervisor string    `json:"hypervisor"`
+	Sandbox    Sandbox   `json:"sandbox,omitzero"`
+	// Reason says why an ended slot ended.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Inventory is what a host has and what it can start.
+type Inventory struct {
+	Version    uint64 `json:"version"`
+	Hypervisor string `json:"hypervisor"`
+	// Fallback says why the host is not running Firecracker.
+	Fallback  string   `json:"fallback,omitempty"`
+	MemoryMB  int      `json:"memory_mb"`
+	Templates []string `json:"templates"`
+	Slots     []Slot   `json:"slots"`
+}

@@ -1,0 +1,84 @@
+// Package disk clones disk images and keeps watch on the space that they share.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// ReserveMB is kept free for the sandboxes that are already running.
+const ReserveMB = 256
+
+// Clone makes target share source's blocks until either is written.
+func Clone(source, target string) (err error) {
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(unix.IoctlFileClone(int(to.Fd()), int(from.Fd())), to.Close()); err != nil {
+		_ = os.Remove(target)
+		return fmt.Errorf("clone %s: %w", source, err)
+	}
+	return nil
+}
+
+// CanClone reports whether files in dir can be cloned.
+func CanClone(dir string) (bool, error) {
+	probe, err := os.MkdirTemp(dir, ".probe-*")
+	if err != nil {
+		return false, err
+	}
+	defer os.RemoveAll(probe)
+	if err := os.WriteFile(filepath.Join(probe, "a"), make([]byte, 4096), 0o600); err != nil {
+		return false, err
+	}
+	err = Clone(filepath.Join(probe, "a"), filepath.Join(probe, "b"))
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTTY) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// FreeMB is the room left in dir's file system.
+func FreeMB(dir string) (int64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return 0, fmt.Errorf("measure the free space in %s: %w", dir, err)
+	}
+	return int64(stat.Bavail) * stat.Bsize >> 20, nil
+}
+
+// Require refuses unless each of dirs has neededMB free beyond the reserve.
+func Require(neededMB int, dirs ...string) error {
+	for _, dir := range dirs {
+		free, err := FreeMB(dir)
+		if err != nil {
+			return err
+		}
+		if free < int64(neededMB+ReserveMB) {
+			return api.Problemf(api.CodeDiskFull, "the host's disk is full: %d MiB are free and %d are needed; delete sandboxes or free some space",
+				free, neededMB+ReserveMB)
+		}
+	}
+	return nil
+}
+
+// Explain names a full disk when that is what err comes from.
+func Explain(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return api.Problemf(api.CodeDiskFull, "the host's disk is full; delete sandboxes or free some space")
+	}
+	return err
+}

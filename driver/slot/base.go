@@ -1,0 +1,176 @@
+package slot
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/driver/machine"
+	"github.com/yurt-sandbox/yurt/driver/template"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+)
+
+const (
+	// baseFormat changes when the VM's devices or a base's files do.
+	baseFormat   = 1
+	maxBases     = 16
+	buildTimeout = 5 * time.Minute
+)
+
+// base returns the directory of the snapshot that VMs of this shape restore from,
+// booting one to make it if need be. Bases are a cache: the name holds everything
+// that a restore depends on, so a change of any of it makes a new one.
+func (m *Manager) base(ctx context.Context, shape task.Shape, report func(string)) (string, error) {
+	template, err := m.config.DataDir.Templates().Get(shape.Template)
+	if err != nil {
+		return "", err
+	}
+	class, err := m.class()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(m.config.DataDir.bases(), class+"-"+digest(template.Digest, shape.Resources))
+	markUsed := func() bool { return os.Chtimes(dir, time.Time{}, time.Now()) == nil }
+	if markUsed() {
+		return dir, nil
+	}
+	report("Booting the template once, to make its base snapshot")
+	built := m.builds.DoChan(dir, func() (any, error) {
+		if markUsed() {
+			return dir, nil
+		}
+		// Other starts may be waiting on this one.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildTimeout)
+		defer cancel()
+		m.pruneBases(class)
+		return dir, m.buildBase(ctx, template, shape.Resources, dir)
+	})
+	select {
+	case result := <-built:
+		return dir, result.Err
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+}
+
+func (m *Manager) class() (string, error) {
+	parts := []any{baseFormat, agent.Version, m.hypervisor.Class()}
+	for _, name := range []string{vmm.KernelFile, vmm.InitramfsFile} {
+		info, err := os.Stat(filepath.Join(m.config.DataDir.Boot(), name))
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, info.Size(), info.ModTime().UnixNano())
+	}
+	return digest(parts...), nil
+}
+
+func digest(parts ...any) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, parts...)))
+}
+
+func (m *Manager) buildBase(ctx context.Context, template template.Template, size api.Resources, target string) error {
+	if err := m.requireSpace(size.MemoryMB); err != nil {
+		return err
+	}
+	return m.withScratchVM(ctx, m.hypervisor, template, size, func(vm *machine.Machine, dir string) error {
+		// This brings the shell and the agent's own paths into the guest's memory.
+		if err := exercise(ctx, vm, newMachineID()); err != nil {
+			return err
+		}
+		vm.Disconnect()
+		snapshot := filepath.Join(dir, "snapshot")
+		if err := os.Mkdir(snapshot, 0o700); err != nil {
+			return err
+		}
+		if err := vm.Pause(ctx); err != nil {
+			return err
+		}
+		if err := vm.Save(ctx, snapshot); err != nil {
+			return err
+		}
+		if err := disk.Clone(filepath.Join(dir, vmm.DiskFile), filepath.Join(snapshot, vmm.DiskFile)); err != nil {
+			return err
+		}
+		vm.Kill()
+		<-vm.Done()
+		for _, name := range []string{vmm.MemoryFile, vmm.StateFile, vmm.DiskFile, "."} {
+			if err := atomicfile.Sync(filepath.Join(snapshot, name)); err != nil {
+				return err
+			}
+		}
+		return os.Rename(snapshot, target)
+	})
+}
+
+// withScratchVM boots a template for use, and then leaves no trace of it.
+func (m *Manager) withScratchVM(ctx context.Context, hypervisor vmm.Hypervisor, template template.Template, size api.Resources,
+	use func(vm *machine.Machine, dir string) error,
+) error {
+	uid, err := m.takeUID()
+	if err != nil {
+		return err
+	}
+	defer m.returnUID(uid)
+	dir, err := os.MkdirTemp(m.config.DataDir.scratch(), "")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	spec := m.vmSpec(dir, uid, size)
+	if err := cloneDisk(template.Disk, spec); err != nil {
+		return err
+	}
+	if err := grow(spec.Disk, int64(size.DiskMB)<<20); err != nil {
+		return err
+	}
+	vm, err := machine.Start(ctx, hypervisor, spec, m.scratchCgroup().Child(filepath.Base(dir)))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(vm, dir), vm.Destroy())
+}
+
+func grow(path string, size int64) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() >= size {
+		return err
+	}
+	return os.Truncate(path, size)
+}
+
+// pruneBases makes room for one more. VMs keep their own links to what they use.
+func (m *Manager) pruneBases(class string) {
+	entries, _ := os.ReadDir(m.config.DataDir.bases())
+	var usable []os.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), class) {
+			usable = append(usable, info)
+		} else {
+			m.dropBase(entry.Name())
+		}
+	}
+	slices.SortFunc(usable, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, leastUsed := range usable[min(len(usable), maxBases-1):] {
+		m.dropBase(leastUsed.Name())
+	}
+}
+
+// dropBase moves it away first, so that no start finds half a base.
+func (m *Manager) dropBase(name string) {
+	doomed := filepath.Join(m.config.DataDir.scratch(), name)
+	if os.Rename(filepath.Join(m.config.DataDir.bases(), name), doomed) == nil {
+		_ = os.RemoveAll(doomed)
+	}
+}

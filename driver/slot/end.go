@@ -1,0 +1,83 @@
+package slot
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+)
+
+// End stops the VM and waits until it is gone. The first exit given is the one kept.
+func (s *Slot) End(exit Exit) {
+	<-s.ready
+	if s.recordExit(exit) {
+		// Saved first, so that a crash cannot turn this into an unexplained death.
+		s.saveOrLog()
+		s.vm.Kill()
+	}
+	<-s.done
+}
+
+// Discard ends a slot that its owner is done with. A sandbox's disk outlives
+// that, until the sandbox is released.
+func (s *Slot) Discard() error {
+	s.End(Exit{Reason: "its Nomad allocation was removed"})
+	if s.Sandbox().ID != "" {
+		return nil
+	}
+	return s.remove()
+}
+
+// DiscardOrphans discards the unclaimed slots whose owner has forgotten them,
+// as it does when it dies part-way through starting one.
+func (m *Manager) DiscardOrphans() {
+	for _, s := range m.All() {
+		if _, err := os.Stat(s.OwnerDir); s.OwnerDir == "" || !errors.Is(err, fs.ErrNotExist) || s.Sandbox().ID != "" {
+			continue
+		}
+		if err := s.Discard(); err != nil {
+			m.config.Log.Error("cannot discard an orphaned slot", "slot", s.ID, "error", err)
+		}
+	}
+}
+
+// recordExit reports whether exit is the slot's first.
+func (s *Slot) recordExit(exit Exit) (first bool) {
+	exit.At = time.Now()
+	s.manager.update(func() {
+		if first = s.exit == nil; first {
+			s.exit = &exit
+		}
+	})
+	return first
+}
+
+func (s *Slot) watch() {
+	<-s.vm.Done()
+	if s.Exit() == nil && s.recordExit(Exit{Reason: s.vm.Obituary(), Fault: true, OOM: s.Cgroup().OOMKilled()}) {
+		s.saveOrLog()
+	}
+	if err := s.vm.Destroy(); err != nil {
+		s.manager.config.Log.Error("cannot clean up after a VM", "slot", s.ID, "error", err)
+	}
+	s.manager.returnUID(s.UID)
+	close(s.done)
+}
+
+// remove deletes an ended slot's files and forgets it.
+func (s *Slot) remove() error {
+	s.files.Lock()
+	defer s.files.Unlock()
+	if s.removed {
+		return nil
+	}
+	if err := os.RemoveAll(s.Dir()); err != nil {
+		return err
+	}
+	s.removed = true
+	s.manager.update(func() {
+		delete(s.manager.slots, s.ID)
+		delete(s.manager.bySandbox, s.sandbox.ID)
+	})
+	return nil
+}

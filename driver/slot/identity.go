@@ -1,0 +1,50 @@
+package slot
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/driver/machine"
+)
+
+func randomBytes(n int) []byte {
+	data := make([]byte, n)
+	_, _ = rand.Read(data)
+	return data
+}
+
+func newMachineID() string { return hex.EncodeToString(randomBytes(16)) }
+
+func identify(ctx context.Context, vm *machine.Machine, hostname, machineID string, env map[string]string) error {
+	err := vm.Agent.Identify(ctx, agent.Identity{
+		Hostname:  hostname,
+		MachineID: machineID,
+		Entropy:   randomBytes(32),
+		UnixNano:  time.Now().UnixNano(),
+		Env:       env,
+	})
+	if err != nil {
+		return fmt.Errorf("give the guest its identity: %w", err)
+	}
+	return nil
+}
+
+// exercise rehearses a claim and a first command, so that the real ones find their
+// pages resident and, under emulation, their code translated.
+func exercise(ctx context.Context, vm *machine.Machine, machineID string) error {
+	for _, command := range []agent.Start{{Shell: "echo"}, {Argv: []string{"/bin/true"}}} {
+		if err := identify(ctx, vm, "yurt", machineID, nil); err != nil {
+			return err
+		}
+		command.ID, command.Follow, command.Unlisted = rand.Text(), true, true
+		// An image need not have either program.
+		if _, err := vm.Agent.Start(ctx, command, nil, agent.Stream{}); err != nil && !agent.HasCode(err, agent.CodeExecutableNotFound) {
+			return fmt.Errorf("run a first command: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package slot
+
+import (
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/driver/cgroup"
+	"github.com/yurt-sandbox/yurt/driver/machine"
+)
+
+// Spec asks for a slot.
+type Spec struct {
+	// ID is up to 16 lowercase letters and digits.
+	ID    string     `json:"id"`
+	Shape task.Shape `json:"shape"`
+	// Pool makes the VM wait, paused, for a claim. Without one the VM runs at once,
+	// for the caller's own use.
+	Pool string `json:"pool,omitempty"`
+	// Job is reported in the inventory.
+	Job string `json:"job"`
+	// OwnerDir exists for as long as whoever placed the slot remembers it.
+	OwnerDir string `json:"owner_dir,omitempty"`
+}
+
+// Exit is how a slot ended.
+type Exit struct {
+	Reason string `json:"reason"`
+	// Fault is set when nobody asked for the end.
+	Fault  bool      `json:"fault,omitempty"`
+	Code   int       `json:"code,omitempty"`
+	Signal int       `json:"signal,omitempty"`
+	OOM    bool      `json:"oom,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// Slot is a network namespace, a disk and at most one VM.
+type Slot struct {
+	facts
+	manager *Manager
+	// vm is set before the slot is ready, and is nil if it was found dead.
+	vm          *machine.Machine
+	ready, done chan struct{}
+
+	// Guarded by the manager's lock.
+	sandbox hostapi.Sandbox
+	exit    *Exit
+
+	// identifying serialises claims, and guards identified.
+	identifying sync.Mutex
+	identified  bool
+
+	// files serialises writing and removing the slot's folder, and guards removed.
+	files   sync.Mutex
+	removed bool
+}
+
+// facts are settled by the time that a slot is ready.
+type facts struct {
+	Spec
+	StartedAt  time.Time `json:"started_at"`
+	Hypervisor string    `json:"hypervisor"`
+	UID        int       `json:"uid"`
+	MachineID  string    `json:"machine_id"`
+}
+
+func (m *Manager) newSlot(f facts) *Slot {
+	return &Slot{facts: f, manager: m, ready: make(chan struct{}), done: make(chan struct{})}
+}
+
+// Dir is the slot's folder, in which its owner may keep files of its own.
+func (s *Slot) Dir() string { return filepath.Join(s.manager.config.DataDir.Slots(), s.ID) }
+
+// Cgroup holds the slot's hypervisor.
+func (s *Slot) Cgroup() cgroup.Group { return s.manager.config.Cgroup.Child(s.ID) }
+
+// Done is closed once the VM has ended and its resources are free.
+func (s *Slot) Done() <-chan struct{} { return s.done }
+
+// Exit returns how the slot ended, or nil while its VM runs.
+func (s *Slot) Exit() *Exit {
+	s.manager.mu.Lock()
+	defer s.manager.mu.Unlock()
+	return s.exit
+}
+
+// Sandbox is whoever has claimed the slot, or zero.
+func (s *Slot) Sandbox() hostapi.Sandbox {
+	s.manager.mu.Lock()
+	defer s.manager.mu.Unlock()
+	return s.sandbox
+}
+
+// Agent calls the guest. It reports false unless the VM is running.
+func (s *Slot) Agent() (agent.Client, bool) {
+	s.manager.mu.Lock()
+	defer s.manager.mu.Unlock()
+	if state := s.state(); state == hostapi.SlotClaimed || state == hostapi.SlotWarm && s.Pool == "" {
+		return s.vm.Agent, true
+	}
+	return agent.Client{}, false
+}
+
+// state needs the manager's lock.
+func (s *Slot) state() hostapi.SlotState {
+	switch {
+	case s.exit != nil:
+		return hostapi.SlotEnded
+	case !isClosed(s.ready):
+		return hostapi.SlotStarting
+	case s.sandbox.ID != "":
+		return hostapi.SlotClaimed
+	default:
+		return hostapi.SlotWarm
+	}
+}
+
+// describe needs the manager's lock.
+func (s *Slot) describe() hostapi.Slot {
+	described := hostapi.Slot{Job: s.Job, Pool: s.Pool, State: s.state(), Hypervisor: s.Hypervisor, Sandbox: s.sandbox}
+	if s.exit != nil {
+		described.Reason = s.exit.Reason
+	}
+	return described
+}
+
+func isClosed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

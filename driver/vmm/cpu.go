@@ -1,0 +1,22 @@
+package vmm
+
+import (
+	"bufio"
+	"os"
+	"strings"
+)
+
+// CPUInfo returns a field of the first processor in /proc/cpuinfo, or "".
+func CPUInfo(field string) string {
+	file, err := os.Open("/proc/cpuinfo")
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	for lines := bufio.NewScanner(file); lines.Scan(); {
+		if name, value, _ := strings.Cut(lines.Text(), ":"); strings.TrimSpace(name) == field {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
