@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+)
+
+const defaultWait = 120 * time.Second
+
+// CreateSandbox records the intent and then claims a slot. A create that fails
+// leaves nothing, so its idempotency key can be used again.
+func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.CreateSandbox) (api.Sandbox, error) {
+	if err := checkCreate(create); err != nil {
+		return api.Sandbox{}, err
+	}
+	row, err := s.recordCreate(ctx, caller, create)
+	if err != nil || row.State != api.StateCreating {
+		return describe(row), err
+	}
+	if caller.Async {
+		s.finishLater(row)
+		return describe(row), nil
+	}
+	if caller.IdempotencyKey != "" {
+		// The caller can come back for the answer, so hanging up does not cancel.
+		ctx = s.life
+	}
+	row, err = s.finishCreate(ctx, row)
+	return describe(row), err
+}
+
+// recordCreate returns the earlier row for a repeated idempotency key.
+func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox) (store.Sandbox, error) {
+	attempt := caller.attempt("create", create)
+	chosen, err := s.choosePool(ctx, create)
+	if err == nil {
+		row := store.Sandbox{
+			ID: store.NewID("s"), Project: caller.Project, Pool: chosen.Name, Shape: chosen.Shape,
+			Env: create.Env, Metadata: create.Metadata, UserID: create.UserID,
+			Deadline: time.Now().Add(defaultWait), Announced: caller.Async,
+		}
+		if create.WaitSeconds != nil {
+			row.Deadline, row.Patient = time.Now().Add(seconds(*create.WaitSeconds)), true
+		}
+		if shares := s.fleet.Capacity(chosen.Name); len(shares) > 0 {
+			row.Host = shares[0].Host
+		}
+		if row, err = s.store.InsertSandbox(ctx, row, attempt); !errors.Is(err, store.ErrConflict) {
+			return row, err
+		}
+		err = errAbandoned
+	}
+	// A repeat gets its answer even if the pool has gone since.
+	if attempt.Key == "" {
+		return store.Sandbox{}, err
+	}
+	earlier, recallErr := s.store.Recall(ctx, attempt)
+	var row store.Sandbox
+	if recallErr == nil {
+		row, recallErr = s.store.Sandbox(ctx, earlier.Subject)
+	}
+	if errors.Is(recallErr, store.ErrNotFound) {
+		return row, err
+	}
+	return row, recallErr
+}
+
+var errAbandoned = api.Problemf(api.CodeUnavailable, "another attempt at this create has just failed; try again")
+
+// finishCreate may run for one sandbox in several places at once.
+func (s *Service) finishCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
+	search := &search{Service: s, row: row}
+	cause := search.run(ctx)
+	row = search.row
+	switch {
+	case cause == nil && row.State == api.StateRunning:
+		return row, nil
+	case s.life.Err() != nil:
+		return row, api.Problemf(api.CodeUnavailable, "this replica of the control plane is stopping; try again")
+	}
+
+	ctx, cancel := context.WithTimeout(s.life, hostTimeout)
+	defer cancel()
+	if cause != nil {
+		var err error
+		if row.Announced {
+			err = s.store.MarkFailed(ctx, store.Placement{Sandbox: row.Ref(), State: api.StateCreating}, publicReason(cause))
+		} else {
+			err = s.store.Forget(ctx, row.Ref())
+		}
+		if errors.Is(err, store.ErrConflict) {
+			if current, err := s.store.Sandbox(ctx, row.ID); err == nil && current.State == api.StateRunning {
+				return current, nil
+			}
+			return row, cause
+		} else if err != nil {
+			return row, cause
+		}
+	}
+	if search.mayHold {
+		// If the host is out of reach, the next comparison with it finds this.
+		_ = s.fleet.Slots(row.Host).Release(ctx, row.Ref())
+	}
+	_ = s.store.Nudge(ctx)
+	return row, cmp.Or(cause, notRunning(row))
+}
+
+func publicReason(err error) string {
+	if problem, ok := errors.AsType[*api.Problem](err); ok {
+		return problem.Detail
+	}
+	return "the control plane failed; its log has the cause"
+}
+
+func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -1,0 +1,50 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+)
+
+// releasePatience covers a restart of the host's service or driver.
+const releasePatience = 10 * time.Second
+
+// DeleteSandbox ends a sandbox's VM and removes its files. Its record stays.
+func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (api.Sandbox, error) {
+	before, err := s.owned(ctx, caller, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	row, err := s.store.MarkDeleting(ctx, id, "a caller asked for its deletion")
+	switch {
+	case errors.Is(err, store.ErrConflict):
+		return describe(before), nil
+	case err != nil:
+		return api.Sandbox{}, err
+	case caller.Async:
+		s.finishLater(row)
+		return describe(row), nil
+	default:
+		return describe(row), s.finishDelete(s.life, row)
+	}
+}
+
+func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
+	for deadline := time.Now().Add(releasePatience); row.Host != ""; {
+		call, cancel := context.WithTimeout(ctx, hostTimeout)
+		err := s.fleet.Slots(row.Host).Release(call, row.Ref())
+		cancel()
+		if err == nil {
+			break
+		}
+		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
+			s.log.Warn("a host did not release a sandbox", "host", row.Host, "sandbox", row.ID, "error", err)
+			return api.Problemf(api.CodeUnavailable, "host %s is not answering; the deletion is recorded, and finishes when it does", row.Host)
+		}
+	}
+	return s.store.MarkDeleted(ctx, row.ID)
+}

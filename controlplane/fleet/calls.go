@@ -1,0 +1,59 @@
+package fleet
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/mtls"
+)
+
+const dialTimeout = 10 * time.Second
+
+// Slots calls a host's service.
+func (f *Fleet) Slots(host string) hostapi.Slots {
+	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
+}
+
+// Agent calls a sandbox's guest, through its host's gateway.
+func (f *Fleet) Agent(host string, sandbox hostapi.Sandbox) agent.Client {
+	return agent.Client{Transport: hostapi.Relay{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host), Sandbox: sandbox}}
+}
+
+// client speaks HTTP/1.1, so that one stalled stream shares no window with others.
+func (f *Fleet) client(role mtls.Role, host string) *http.Client {
+	client, ok := f.clients.Load(role.Name(host))
+	if !ok {
+		client, _ = f.clients.LoadOrStore(role.Name(host), &http.Client{Transport: &http.Transport{
+			DialTLSContext:      func(ctx context.Context, _, _ string) (net.Conn, error) { return f.dial(ctx, role, host) },
+			MaxIdleConnsPerHost: 64,
+			IdleConnTimeout:     5 * time.Minute,
+			DisableCompression:  true,
+		}})
+	}
+	return client.(*http.Client)
+}
+
+// dial trusts Consul for the address only: the certificate must name the host.
+func (f *Fleet) dial(ctx context.Context, role mtls.Role, name string) (net.Conn, error) {
+	f.mu.RLock()
+	host, known := f.hosts[name]
+	f.mu.RUnlock()
+	if !known {
+		return nil, fmt.Errorf("host %q is not registered in Consul", name)
+	}
+	config, err := f.identity.Client(role, name)
+	if err != nil {
+		return nil, err
+	}
+	address := host.address
+	if role == mtls.Gateway {
+		address = host.gateway
+	}
+	return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}).DialContext(ctx, "tcp", address)
+}

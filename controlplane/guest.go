@@ -1,0 +1,78 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+)
+
+// guestPatience covers a restart of the gateway, the driver or the Nomad client.
+const guestPatience = 30 * time.Second
+
+// refusals are the only codes that a guest may put in an answer.
+var refusals = map[agent.Code]api.Code{
+	agent.CodeInvalid:            api.CodeInvalidRequest,
+	agent.CodeCommandNotFound:    api.CodeCommandNotFound,
+	agent.CodeExecutableNotFound: api.CodeExecutableNotFound,
+	agent.CodeCwdNotFound:        api.CodeCwdNotFound,
+	agent.CodeUserNotFound:       api.CodeUserNotFound,
+	agent.CodeStartFailed:        api.CodeCommandStartFailed,
+	agent.CodeTooManyCommands:    api.CodeTooManyCommands,
+	agent.CodeStdinClosed:        api.CodeStdinClosed,
+	agent.CodeStdinFull:          api.CodeStdinFull,
+}
+
+// guest is one request's dealings with a running sandbox's agent.
+type guest struct {
+	service *Service
+	row     store.Sandbox
+	// failingSince is zero while the guest answers.
+	failingSince time.Time
+}
+
+// callerError marks a failure on the caller's side, which no retry mends.
+type callerError struct{ error }
+
+func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, error) {
+	row, err := s.owned(ctx, caller, id)
+	if err == nil && row.State != api.StateRunning {
+		err = notRunning(row)
+	}
+	return &guest{service: s, row: row}, err
+}
+
+// call repeats try, as every agent call can be, until the guest answers it or the
+// sandbox is known to have stopped running.
+func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := try(g.service.fleet.Agent(g.row.Host, g.row.Ref()))
+		refusal, refused := errors.AsType[*agent.Error](err)
+		_, callersFault := errors.AsType[callerError](err)
+		switch {
+		case err == nil || callersFault || ctx.Err() != nil:
+			return err
+		case refused && refusals[refusal.Code] != "":
+			return api.Problemf(refusals[refusal.Code], "%s", refusal.Message)
+		case refused || errors.Is(err, agent.ErrProtocol):
+			return api.Problemf(api.CodeGuestFault, "the sandbox's agent failed: %v", err)
+		case api.CodeOf(err) == api.CodeSandboxNotRunning:
+			// The host has said so, and the comparison with it need not be waited for.
+			_ = g.service.markLost(ctx, g.row.Ref(), err.Error())
+		}
+		if row, err := g.service.store.Sandbox(ctx, g.row.ID); err == nil && row.State != api.StateRunning {
+			return notRunning(row)
+		}
+		if g.failingSince.IsZero() {
+			g.failingSince = time.Now()
+		}
+		if time.Since(g.failingSince) > guestPatience || !beacon.Sleep(ctx, pause) {
+			g.service.log.Warn("cannot reach a guest", "sandbox", g.row.ID, "host", g.row.Host, "error", err)
+			return api.Problemf(api.CodeUnavailable, "sandbox %s cannot be reached on host %s; its commands may still be running", g.row.ID, g.row.Host)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+)
+
+const (
+	oneOffPrefix = "yurt-slot-"
+	// Idle sandboxes use no CPU, so a slot reserves next to none.
+	slotMHz = 20
+)
+
+// submit asks Nomad for one more slot, and returns its job's id.
+func submit(ctx context.Context, client *nomad.Client, pool Pool) (string, error) {
+	if pool.Job == "" {
+		job := oneOff(pool)
+		_, _, err := client.Jobs().Register(job, write(ctx))
+		return *job.ID, err
+	}
+	reply, _, err := client.Jobs().DispatchOpts(&nomad.DispatchOptions{JobID: pool.Job}, write(ctx))
+	if err != nil {
+		return "", err
+	}
+	return reply.DispatchedJobID, nil
+}
+
+// oneOff is a slot as a job of its own, since a dispatch cannot carry a size.
+func oneOff(pool Pool) *nomad.Job {
+	size := pool.Shape.Resources
+	id := oneOffPrefix + store.NewID("")
+	return &nomad.Job{ID: &id, Name: &id, Type: new(nomad.JobTypeBatch), TaskGroups: []*nomad.TaskGroup{{
+		Name:             new("slot"),
+		RestartPolicy:    &nomad.RestartPolicy{Attempts: new(0), Mode: new("fail")},
+		ReschedulePolicy: &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+		Disconnect:       &nomad.DisconnectStrategy{Replace: new(false)},
+		EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(10)},
+		Constraints:      []*nomad.Constraint{nomad.NewConstraint("${attr.driver.yurt.templates}", nomad.ConstraintSetContains, pool.Shape.Template)},
+		Tasks: []*nomad.Task{{
+			Name:   "vm",
+			Driver: task.Driver,
+			Config: map[string]any{
+				"pool": pool.Name, "template": pool.Shape.Template,
+				"vcpus": size.VCPUs, "memory_mb": size.MemoryMB, "disk_mb": size.DiskMB,
+			},
+			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(size.MemoryMB + task.OverheadMB)},
+			LogConfig: &nomad.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)},
+		}},
+	}}}
+}
+
+// fate is what became of a slot's job.
+type fate struct {
+	// over means that the job will never be a slot, or is one no longer.
+	over bool
+	// problem is why it failed to start, or why it cannot be placed.
+	problem *api.Problem
+}
+
+func inspect(ctx context.Context, client *nomad.Client, id string) (fate, error) {
+	job, _, err := client.Jobs().Info(id, query(ctx))
+	if isNotFound(err) {
+		return fate{over: true}, nil
+	} else if err != nil {
+		return fate{}, err
+	}
+	switch {
+	case *job.Status == "dead" || *job.Stop:
+		allocations, _, err := client.Jobs().Allocations(id, true, query(ctx))
+		return fate{over: true, problem: startFailure(allocations)}, err
+	case *job.Status == "pending":
+		evaluations, _, err := client.Jobs().Evaluations(id, query(ctx))
+		return fate{problem: placementFailure(evaluations)}, err
+	default:
+		return fate{}, nil
+	}
+}
+
+func startFailure(allocations []*nomad.AllocationListStub) *api.Problem {
+	for _, allocation := range allocations {
+		for _, state := range allocation.TaskStates {
+			for _, event := range state.Events {
+				if slices.Contains([]string{nomad.TaskDriverFailure, nomad.TaskSetupFailure, nomad.TaskFailedValidation}, event.Type) {
+					return task.ParseFailure(event.DisplayMessage)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func placementFailure(evaluations []*nomad.Evaluation) *api.Problem {
+	for _, evaluation := range evaluations {
+		for _, metric := range evaluation.FailedTGAllocs {
+			var causes []string
+			for _, dimension := range slices.Sorted(maps.Keys(metric.DimensionExhausted)) {
+				causes = append(causes, fmt.Sprintf("%s is exhausted on %d", dimension, metric.DimensionExhausted[dimension]))
+			}
+			for _, constraint := range slices.Sorted(maps.Keys(metric.ConstraintFiltered)) {
+				causes = append(causes, fmt.Sprintf("%q rules out %d", constraint, metric.ConstraintFiltered[constraint]))
+			}
+			if len(causes) == 0 {
+				return api.Problemf(api.CodeNoCapacity, "Nomad has no ready host for it")
+			}
+			return api.Problemf(api.CodeNoCapacity, "no host has room (%s)", strings.Join(causes, ", "))
+		}
+	}
+	return nil
+}
+
+// remove takes one step towards a job's removal, and reports whether it is gone.
+func remove(ctx context.Context, client *nomad.Client, id string) (bool, error) {
+	job, _, err := client.Jobs().Info(id, query(ctx))
+	if isNotFound(err) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	if *job.Status != "dead" && !*job.Stop {
+		_, _, err := client.Jobs().Deregister(id, false, write(ctx))
+		return false, err
+	}
+	allocations, _, err := client.Jobs().Allocations(id, true, query(ctx))
+	if err != nil {
+		return false, err
+	}
+	for _, allocation := range allocations {
+		if allocation.ClientStatus == nomad.AllocClientStatusPending || allocation.ClientStatus == nomad.AllocClientStatusRunning {
+			return false, nil
+		}
+		// Otherwise its folder stays on the host until Nomad next collects, which
+		// is also what happens if the host cannot be reached now.
+		_ = client.Allocations().GC(&nomad.Allocation{ID: allocation.ID, NodeID: allocation.NodeID}, query(ctx))
+	}
+	_, _, err = client.Jobs().Deregister(id, true, write(ctx))
+	return err == nil, err
+}

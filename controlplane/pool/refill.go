@@ -1,0 +1,211 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+)
+
+const (
+	// maxSubmits keeps one large pool from holding up the others' turns.
+	maxSubmits    = 32
+	maxBackoff    = 30 * time.Second
+	sweepInterval = 10 * time.Second
+	// problemLinger outlasts a retry, so that a broken pool never looks well between two.
+	problemLinger = 5 * time.Second
+)
+
+// Refiller starts and retires slots. Only the leader runs one.
+type Refiller struct {
+	catalog  *Catalog
+	store    *store.Store
+	setbacks map[string]setback
+	swept    time.Time
+}
+
+// setback is a run of failed starts in one revision of a pool.
+type setback struct {
+	revision int64
+	backoff  time.Duration
+	retryAt  time.Time
+	// at is by the database's clock, like the times of creates.
+	at time.Time
+}
+
+// need is one pool's side of a pass.
+type need struct {
+	Pool
+	demand store.Demand
+	spare  []store.Slot
+}
+
+// NewRefiller returns a Refiller for one term of leadership.
+func NewRefiller(catalog *Catalog, records *store.Store) *Refiller {
+	return &Refiller{catalog: catalog, store: records, setbacks: map[string]setback{}}
+}
+
+// Refill brings each pool's unclaimed slots, pending ones included, to its warm
+// target plus the creates that wait on it.
+func (r *Refiller) Refill(ctx context.Context) error {
+	if !r.catalog.Loaded() {
+		return nil
+	}
+	view := r.catalog.current()
+	spare, demand, err := r.store.Ledger(ctx)
+	if err != nil {
+		return err
+	}
+	problems, err := r.store.PoolProblems(ctx)
+	if err != nil {
+		return err
+	}
+	needs := gather(view.pools, demand)
+	var errs []error
+	for _, slot := range spare {
+		if n := needs[slot.Pool]; n != nil && n.Revision == slot.Revision {
+			n.spare = append(n.spare, slot)
+		} else {
+			errs = append(errs, r.store.RetireSpare(ctx, slot.Job))
+		}
+	}
+	for name, n := range needs {
+		if err := r.fill(ctx, n, view, problems[name]); err != nil {
+			errs = append(errs, fmt.Errorf("pool %s: %w", name, err))
+		}
+	}
+	for name := range problems {
+		if needs[name] == nil {
+			delete(r.setbacks, name)
+			errs = append(errs, r.store.ClearPoolProblem(ctx, name))
+		}
+	}
+	if time.Since(r.swept) > sweepInterval {
+		r.swept = time.Now()
+		errs = append(errs, r.store.RetireUnrecorded(ctx, slices.Collect(maps.Keys(view.slots))))
+	}
+	return errors.Join(errs...)
+}
+
+func gather(pools []Pool, demand []store.Demand) map[string]*need {
+	needs := map[string]*need{}
+	for _, pool := range pools {
+		if pool.Invalid == nil {
+			needs[pool.Name] = &need{Pool: pool}
+		}
+	}
+	for _, d := range demand {
+		if IsImplicit(d.Pool) {
+			needs[d.Pool] = &need{Pool: Implicit(d.Shape)}
+		}
+		if n := needs[d.Pool]; n != nil && n.Shape == d.Shape {
+			n.demand = d
+		}
+	}
+	return needs
+}
+
+func (r *Refiller) fill(ctx context.Context, n *need, view *view, published store.PoolProblem) error {
+	if last, ok := r.setbacks[n.Name]; ok && (last.revision != n.Revision || time.Since(last.retryAt) > problemLinger) {
+		delete(r.setbacks, n.Name)
+	}
+	live, blocked, err := r.review(ctx, n, view)
+	if err != nil {
+		return err
+	}
+	last, failing := r.setbacks[n.Name]
+	wanted := n.Warm + n.demand.Count
+	for _, newest := range live[min(wanted, len(live)):] {
+		if err := r.store.RetireSpare(ctx, newest.Job); err != nil {
+			return err
+		}
+	}
+	switch {
+	case failing:
+	case blocked != nil && blocked.Detail != published.Detail:
+		_, err = r.store.SetPoolProblem(ctx, n.Name, blocked)
+	case blocked == nil && published.Pool != "":
+		err = r.store.ClearPoolProblem(ctx, n.Name)
+	}
+	if err != nil {
+		return err
+	}
+
+	if failing && time.Now().Before(last.retryAt) {
+		// A create that is newer than the failure deserves a fresh try. The rest waits.
+		if wanted = 0; n.demand.Newest.After(last.at) {
+			wanted = n.demand.Count
+		}
+	}
+	for range min(wanted-len(live), maxSubmits) {
+		job, err := submit(ctx, r.catalog.nomad, n.Pool)
+		if err != nil {
+			return errors.Join(err, r.fail(ctx, n, api.Problemf(api.CodeUnavailable, "Nomad did not take the slot's job: %v", err)))
+		}
+		if err := r.store.AddSlot(ctx, store.Slot{Job: job, Pool: n.Name, Revision: n.Revision}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// review retires the slots that have died, and says why if one cannot be placed.
+func (r *Refiller) review(ctx context.Context, n *need, view *view) (live []store.Slot, blocked *api.Problem, err error) {
+	for _, slot := range n.spare {
+		// Those behind a blocked one are blocked too, and need not be asked about.
+		if status := view.slots[slot.Job]; status == "running" || status == "pending" && blocked != nil {
+			live = append(live, slot)
+			continue
+		}
+		fate, err := inspect(ctx, r.catalog.nomad, slot.Job)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !fate.over {
+			if live = append(live, slot); blocked == nil {
+				blocked = fate.problem
+			}
+			continue
+		}
+		if fate.problem != nil {
+			err = r.fail(ctx, n, fate.problem)
+		}
+		if err := errors.Join(err, r.store.RetireSpare(ctx, slot.Job)); err != nil {
+			return nil, nil, err
+		}
+	}
+	return live, blocked, nil
+}
+
+func (r *Refiller) fail(ctx context.Context, n *need, problem *api.Problem) error {
+	at, err := r.store.SetPoolProblem(ctx, n.Name, problem)
+	next := r.setbacks[n.Name]
+	// Slots that were started together fail together, and count once.
+	if time.Now().After(next.retryAt) {
+		next.backoff = min(max(2*next.backoff, time.Second), maxBackoff)
+		next.retryAt = time.Now().Add(next.backoff)
+	}
+	next.revision, next.at = n.Revision, at
+	r.setbacks[n.Name] = next
+	return err
+}
+
+// Collect removes retired slots' jobs from Nomad, which would keep them for hours.
+// It may run beside Refill.
+func (r *Refiller) Collect(ctx context.Context) error {
+	retired, err := r.store.RetiredSlots(ctx)
+	errs := []error{err}
+	for _, slot := range retired {
+		gone, err := remove(ctx, r.catalog.nomad, slot.Job)
+		if gone {
+			err = r.store.ForgetSlot(ctx, slot.Job)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

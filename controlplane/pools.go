@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/controlplane/pool"
+)
+
+const clusterPatience = 5 * time.Second
+
+// Pools describes the warm pools, which all tenants share.
+func (s *Service) Pools(ctx context.Context) ([]api.Pool, error) {
+	if err := s.awaitCluster(ctx, clusterPatience); err != nil {
+		return nil, err
+	}
+	problems, err := s.store.PoolProblems(ctx)
+	pools := []api.Pool{}
+	for _, p := range s.pools.Pools() {
+		total := s.fleet.Total(p.Name)
+		described := api.Pool{
+			Name: p.Name, Job: p.Job, Template: p.Shape.Template, Hypervisor: p.Shape.Hypervisor, Resources: p.Shape.Resources,
+			Target: p.Warm, Warm: total.Warm, Starting: total.Starting, Problem: problems[p.Name].Detail,
+		}
+		if p.Invalid != nil {
+			described.Warm, described.Starting, described.Problem = 0, 0, invalidPool(p).Error()
+		}
+		pools = append(pools, described)
+	}
+	return pools, err
+}
+
+func invalidPool(p pool.Pool) error {
+	return api.Problemf(api.CodePoolInvalid, "job %q is not a valid pool: %v", p.Job, p.Invalid)
+}
+
+// choosePool finds the pool that serves a create, or else the nominal one of its shape.
+func (s *Service) choosePool(ctx context.Context, create api.CreateSandbox) (pool.Pool, error) {
+	if err := s.awaitCluster(ctx, clusterPatience); err != nil {
+		return pool.Pool{}, err
+	}
+	if create.Pool != "" {
+		return s.namedPool(create)
+	}
+	create.Template = cmp.Or(create.Template, api.DefaultTemplate)
+	// The pool of the template's name comes first. If it is broken, the caller
+	// should hear that rather than get a sandbox without its constraints.
+	if p, ok := s.pools.Get(create.Template); ok {
+		if p.Invalid != nil && create.Resources == (api.Resources{}) {
+			return p, invalidPool(p)
+		}
+		if serves(p, create) {
+			return p, nil
+		}
+	}
+	size, defaults := create.Resources, task.DefaultResources
+	shape := task.Shape{Template: create.Template, Resources: api.Resources{
+		VCPUs:    cmp.Or(size.VCPUs, defaults.VCPUs),
+		MemoryMB: cmp.Or(size.MemoryMB, defaults.MemoryMB),
+		DiskMB:   cmp.Or(size.DiskMB, defaults.DiskMB),
+	}}
+	for _, p := range s.pools.Pools() {
+		if serves(p, create) {
+			return p, nil
+		}
+	}
+	return pool.Implicit(shape), s.checkHostable(shape)
+}
+
+func (s *Service) namedPool(create api.CreateSandbox) (pool.Pool, error) {
+	p, ok := s.pools.Get(create.Pool)
+	switch {
+	case !ok:
+		return p, api.Problemf(api.CodePoolNotFound, "there is no pool %q; `yurt pool ls` lists them", create.Pool)
+	case p.Invalid != nil:
+		return p, invalidPool(p)
+	case !serves(p, create):
+		size := p.Shape.Resources
+		return p, invalid("pool %q holds template %q with %d vCPUs, %d MiB of memory and %d MiB of disk, which is not what was asked for",
+			p.Name, p.Shape.Template, size.VCPUs, size.MemoryMB, size.DiskMB)
+	}
+	return p, nil
+}
+
+// serves reports whether the pool has everything that the create spells out.
+func serves(p pool.Pool, create api.CreateSandbox) bool {
+	want, have := create.Resources, p.Shape.Resources
+	return p.Invalid == nil && cmp.Or(create.Template, p.Shape.Template) == p.Shape.Template && have == api.Resources{
+		VCPUs:    cmp.Or(want.VCPUs, have.VCPUs),
+		MemoryMB: cmp.Or(want.MemoryMB, have.MemoryMB),
+		DiskMB:   cmp.Or(want.DiskMB, have.DiskMB),
+	}
+}
+
+// checkHostable refuses at once what no amount of waiting would bring.
+func (s *Service) checkHostable(shape task.Shape) error {
+	hosts := s.fleet.Hosts()
+	if len(hosts) == 0 {
+		return api.Problemf(api.CodeNoCapacity, "no host has joined the cluster")
+	}
+	var templates []string
+	largest := 0
+	for _, host := range hosts {
+		templates = append(templates, host.Templates...)
+		largest = max(largest, host.MemoryMB-task.OverheadMB)
+	}
+	if !slices.Contains(templates, shape.Template) {
+		slices.Sort(templates)
+		return api.Problemf(api.CodeTemplateNotFound, "there is no template %q; the templates are: %s", shape.Template, strings.Join(slices.Compact(templates), ", "))
+	}
+	if shape.Resources.MemoryMB > largest {
+		return api.Problemf(api.CodeNoCapacity, "no host has room: %d MiB of memory were asked for, and the largest host could give %d", shape.Resources.MemoryMB, largest)
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+// Package rest serves the control plane as REST and server-sent events.
+package rest
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/internal/version"
+)
+
+const (
+	prefix       = "/api/v1"
+	maxBodyBytes = 8 << 20
+)
+
+type server struct {
+	service *controlplane.Service
+	log     *slog.Logger
+	mux     *http.ServeMux
+	api     huma.API
+}
+
+// exchange is what one request's handlers share.
+type exchange struct {
+	id     string
+	w      http.ResponseWriter
+	log    *slog.Logger
+	caller controlplane.Caller
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
+
+// Handler serves the API, its OpenAPI document and /healthz.
+func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
+	config := huma.DefaultConfig("Yurt", version.Number)
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
+	config.RejectUnknownQueryParameters = true
+	config.Servers = []*huma.Server{{URL: prefix}}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"key": {}}}
+
+	s := &server{service: service, log: log, mux: http.NewServeMux()}
+	s.api = humago.NewWithPrefix(s.mux, prefix, config)
+	s.api.UseMiddleware(s.authenticate)
+	s.routeSandboxes()
+	s.routeCommands()
+
+	document, err := json.Marshal(s.api.OpenAPI())
+	if err != nil {
+		panic(err)
+	}
+	s.mux.HandleFunc("GET "+prefix+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(document)
+	})
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		if err := service.Ready(r.Context()); err != nil {
+			writeProblem(r.Context(), err)
+			return
+		}
+		_, _ = w.Write([]byte("ok\n"))
+	})
+	return s
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	id := strings.ToLower(rand.Text()[:16])
+	w.Header().Set("X-Request-Id", id)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, &exchange{id: id, w: w, log: s.log}))
+	if _, pattern := s.mux.Handler(r); pattern == "" {
+		writeProblem(r.Context(), s.noRoute(w, r))
+		return
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		return api.Problemf(api.CodeNotFound, "there is no route %.200q; %s/openapi.json lists them", r.URL.Path, prefix)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return api.Problemf(api.CodeMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
+}
+
+// authenticate guards every operation, before its body is read.
+func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
+	e := exchangeOf(ctx.Context())
+	scheme, key, _ := strings.Cut(ctx.Header("Authorization"), " ")
+	var err error = api.Problemf(api.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY`")
+	if strings.EqualFold(scheme, "Bearer") {
+		e.caller.Project, err = s.service.Authenticate(ctx.Context(), strings.TrimSpace(key))
+	}
+	r, _ := humago.Unwrap(ctx)
+	if err == nil && r.ContentLength > ctx.Operation().MaxBodyBytes {
+		err = api.Problemf(api.CodeTooLarge, "the body is %d bytes, over the limit of %d", r.ContentLength, ctx.Operation().MaxBodyBytes-1)
+	}
+	if err != nil {
+		writeProblem(ctx.Context(), err)
+		return
+	}
+	// Bodies are JSON whatever they are called, since curl -d calls them a form.
+	r.Header.Set("Content-Type", "application/json")
+	next(ctx)
+}
+
+// route registers an operation whose errors become problem documents.
+func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, controlplane.Caller, *In) (*Out, error)) {
+	if op.MaxBodyBytes == 0 {
+		op.MaxBodyBytes = maxBodyBytes
+	}
+	// Huma refuses a body of exactly its limit.
+	op.MaxBodyBytes++
+	op.BodyReadTimeout = time.Minute
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
+		e := exchangeOf(ctx)
+		// Left set, the body's deadline would cancel a long call that had no body.
+		_ = http.NewResponseController(e.w).SetReadDeadline(time.Time{})
+		out, err := handle(ctx, e.caller, in)
+		if err != nil {
+			return nil, e.problem(ctx, err)
+		}
+		return out, nil
+	})
+}
+
+func schemaOf[T any](s *server) *huma.Schema {
+	return s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+}
+
+// body is a response that has only a body.
+type body[T any] struct{ Body T }
+
+func reply[T any](value T, err error) (*body[T], error) { return &body[T]{value}, err }
+
+func wholeList[T any](items []T, err error) (*body[api.Page[T]], error) {
+	return reply(api.Page[T]{Items: items}, err)
+}

@@ -1,0 +1,172 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/pool"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+)
+
+const (
+	hostTimeout   = 30 * time.Second
+	hostsPerRound = 3
+	roundInterval = 250 * time.Millisecond
+	// fullPatience is how long a create that named no wait gives a full cluster.
+	fullPatience = 5 * time.Second
+)
+
+// search is one create's hunt for a slot. Waiting in the record is what asks for
+// one: the leader starts a slot for each create that waits.
+type search struct {
+	*Service
+	row store.Sandbox
+	// mayHold is set while row.Host may hold a slot for this sandbox.
+	mayHold bool
+	// obstacle is the best explanation so far, should time run out.
+	obstacle error
+}
+
+// run returns nil once the row is no longer creating, whoever moved it on.
+func (s *search) run(ctx context.Context) error {
+	for round := 0; ; round++ {
+		changed := s.fleet.Changed.Next()
+		err := s.tryHosts(ctx)
+		if err == nil && s.row.State == api.StateCreating {
+			if round == 0 {
+				_ = s.store.Nudge(ctx)
+			}
+			err = s.hopeless(ctx)
+		}
+		if err != nil || s.row.State != api.StateCreating {
+			return err
+		}
+		if !beacon.Wait(ctx, changed, min(roundInterval, time.Until(s.row.Deadline))) {
+			return context.Cause(ctx)
+		}
+		if err := s.reread(ctx); err != nil || s.row.State != api.StateCreating {
+			return err
+		}
+	}
+}
+
+func (s *search) reread(ctx context.Context) error {
+	row, err := s.store.Touch(ctx, s.row.ID)
+	if errors.Is(err, store.ErrNotFound) {
+		return errAbandoned
+	} else if err == nil {
+		s.row = row
+	}
+	return err
+}
+
+// tryHosts starts with the recorded host, which may hold an earlier claim.
+func (s *search) tryHosts(ctx context.Context) error {
+	tried := s.row.Host
+	if tried != "" {
+		if done, err := s.claim(ctx); done {
+			return err
+		}
+	}
+	shares := s.fleet.Capacity(s.row.Pool)
+	for _, share := range shares[:min(len(shares), hostsPerRound)] {
+		if share.Warm == 0 || share.Host == tried {
+			continue
+		}
+		if moved, err := s.retarget(ctx, share.Host); !moved {
+			return err
+		}
+		if done, err := s.claim(ctx); done {
+			return err
+		}
+	}
+	return nil
+}
+
+// retarget reports false if another attempt got there first.
+func (s *search) retarget(ctx context.Context, host string) (bool, error) {
+	row, err := s.store.Retarget(ctx, s.row.Ref(), host)
+	if errors.Is(err, store.ErrConflict) {
+		return false, s.reread(ctx)
+	} else if err != nil {
+		return false, err
+	}
+	s.row = row
+	return true, nil
+}
+
+// claim reports whether this round is over.
+func (s *search) claim(ctx context.Context) (bool, error) {
+	host, ref := s.fleet.Slots(s.row.Host), s.row.Ref()
+	call, cancel := context.WithTimeout(ctx, hostTimeout)
+	defer cancel()
+	slot, err := host.Claim(call, hostapi.Claim{Sandbox: ref, Pool: s.row.Pool, Shape: s.row.Shape, Env: s.row.Env})
+	code := api.CodeOf(err)
+	s.mayHold = code != api.CodeNoCapacity && code != api.CodeDiskFull
+	switch {
+	case code == api.CodeDiskFull:
+		s.obstacle = err
+		return false, nil
+	case code == api.CodeNoCapacity:
+		s.obstacle = nil
+		return false, nil
+	case err != nil && code != api.CodeStartFailed:
+		// Another host may serve instead. If this one did claim, that copy is never
+		// handed out, and is released when the host is next compared with the record.
+		s.log.Warn("a host did not answer a claim", "host", s.row.Host, "sandbox", ref.ID, "error", err)
+		s.obstacle = api.Problemf(api.CodeUnavailable, "host %s is not answering; try again shortly", s.row.Host)
+		return false, nil
+	case err == nil:
+		row, err := s.store.MarkRunning(ctx, ref, slot)
+		if err == nil {
+			s.row = row
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return true, err
+		}
+	}
+
+	// Either the sandbox has moved on, or its slot died or was retired. Winning the
+	// next generation proves the latter, and makes the release safe.
+	if moved, err := s.retarget(ctx, s.row.Host); !moved {
+		return true, err
+	}
+	_ = host.Release(call, ref)
+	return true, nil
+}
+
+// hopeless returns the reason to stop waiting, if there is one.
+func (s *search) hopeless(ctx context.Context) error {
+	if api.CodeOf(s.obstacle) == api.CodeDiskFull {
+		return s.obstacle
+	}
+	if p, ok := s.pools.Get(s.row.Pool); !pool.IsImplicit(s.row.Pool) && s.pools.Loaded() && (!ok || p.Invalid != nil || p.Shape != s.row.Shape) {
+		return api.Problemf(api.CodeUnavailable, "pool %q changed during this create; try again", s.row.Pool)
+	}
+	problems, err := s.store.PoolProblems(ctx)
+	if err != nil {
+		return err
+	}
+	problem := problems[s.row.Pool]
+	full := problem.Code == api.CodeNoCapacity
+	if !full && problem.At.After(s.row.CreatedAt) {
+		return api.Problemf(problem.Code, "the sandbox's VM could not be started: %s", problem.Detail)
+	}
+
+	total := s.fleet.Total(s.row.Pool)
+	stuck := full && total.Warm+total.Starting == 0 && time.Since(s.row.CreatedAt) > fullPatience
+	switch {
+	case time.Now().Before(s.row.Deadline) && (s.row.Patient || !stuck):
+		return nil
+	case full:
+		return api.Problemf(api.CodeNoCapacity, "%s; delete a sandbox, add a host, or raise wait_seconds", problem.Detail)
+	case s.obstacle != nil:
+		return s.obstacle
+	default:
+		return api.Problemf(api.CodeNoCapacity, "no sandbox was warm, and none started in time; raise wait_seconds, or keep more warm")
+	}
+}

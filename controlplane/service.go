@@ -1,0 +1,83 @@
+// Package controlplane is the service layer: tenants' sandboxes and their commands.
+// It keeps no state outside PostgreSQL, so it runs as any number of replicas.
+package controlplane
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
+	"github.com/yurt-sandbox/yurt/controlplane/pool"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+)
+
+// Service does the work behind every API.
+type Service struct {
+	store *store.Store
+	fleet *fleet.Fleet
+	pools *pool.Catalog
+	log   *slog.Logger
+	// life ends with the replica. Work that must outlast its request runs under it.
+	life context.Context
+	// adopted holds the ids of the sandboxes whose transition runs in the background.
+	adopted sync.Map
+}
+
+// New returns a Service that lives as long as ctx.
+func New(ctx context.Context, records *store.Store, hosts *fleet.Fleet, pools *pool.Catalog, log *slog.Logger) *Service {
+	return &Service{store: records, fleet: hosts, pools: pools, log: log, life: ctx}
+}
+
+// Caller is who makes a request, and how.
+type Caller struct {
+	Project store.ProjectID
+	// IdempotencyKey is optional.
+	IdempotencyKey string
+	// Async asks for an answer as soon as the intent is recorded.
+	Async bool
+}
+
+// attempt fingerprints a request by everything that gives it its meaning.
+func (c Caller) attempt(request ...any) store.Attempt {
+	if c.IdempotencyKey == "" {
+		return store.Attempt{}
+	}
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(request)
+	return store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
+}
+
+// Authenticate finds the project of an API key.
+func (s *Service) Authenticate(ctx context.Context, key string) (store.ProjectID, error) {
+	project, err := s.store.Authenticate(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		return 0, api.Problemf(api.CodeUnauthorized, "the API key is unknown or has been revoked")
+	}
+	return project, err
+}
+
+// Ready reports whether this replica can serve a create.
+func (s *Service) Ready(ctx context.Context) error {
+	return errors.Join(s.store.Ping(ctx), s.awaitCluster(ctx, 0))
+}
+
+// awaitCluster covers the moment after a start, before the watches have answered.
+func (s *Service) awaitCluster(ctx context.Context, limit time.Duration) error {
+	for deadline := time.Now().Add(limit); !s.fleet.Loaded() || !s.pools.Loaded(); {
+		if time.Now().After(deadline) || !beacon.Sleep(ctx, 20*time.Millisecond) {
+			silent := "Consul"
+			if s.fleet.Loaded() {
+				silent = "Nomad"
+			}
+			return api.Problemf(api.CodeUnavailable, "the control plane has not heard from %s since it started; try again shortly", silent)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// Attempt is a request that carries an idempotency key.
+type Attempt struct {
+	Project     ProjectID
+	Key         string
+	RequestHash []byte
+}
+
+// Outcome is how far the first request with a key got.
+type Outcome struct {
+	Subject string
+	Done    bool
+}
+
+// Recall returns ErrNotFound for a new key, and refuses one that came with
+// another request.
+func (s *Store) Recall(ctx context.Context, attempt Attempt) (Outcome, error) {
+	row, err := one[struct {
+		Outcome
+		RequestHash []byte
+	}](ctx, s.db, ErrNotFound,
+		`SELECT subject, done, request_hash FROM idempotency_keys WHERE project_id = $1 AND key = $2`, attempt.Project, attempt.Key)
+	if err == nil && !bytes.Equal(row.RequestHash, attempt.RequestHash) {
+		err = api.Problemf(api.CodeIdempotencyConflict, "the Idempotency-Key %q came with a different request in the last 24 hours; use a new key", attempt.Key)
+	}
+	return row.Outcome, err
+}
+
+// Begin ties a new key to subject, or returns what a known key is tied to.
+func (s *Store) Begin(ctx context.Context, attempt Attempt, subject string) (Outcome, error) {
+	err := s.change(ctx, `
+		INSERT INTO idempotency_keys (project_id, key, request_hash, subject) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+		attempt.Project, attempt.Key, attempt.RequestHash, subject)
+	if errors.Is(err, ErrConflict) {
+		return s.Recall(ctx, attempt)
+	}
+	return Outcome{Subject: subject}, err
+}
+
+// Finish records that the key's request took effect.
+func (s *Store) Finish(ctx context.Context, attempt Attempt) error {
+	return s.exec(ctx, `UPDATE idempotency_keys SET done = true WHERE project_id = $1 AND key = $2`, attempt.Project, attempt.Key)
+}
+
+// ExpireIdempotencyKeys forgets those older than 24 hours.
+func (s *Store) ExpireIdempotencyKeys(ctx context.Context) error {
+	return s.exec(ctx, `DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'`)
+}

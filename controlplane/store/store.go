@@ -1,0 +1,134 @@
+// Package store is the control plane's record, in PostgreSQL. Its statements decide
+// every race: one that changes no row returns ErrConflict, and someone else won.
+package store
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// The store's own errors.
+var (
+	ErrNotFound = errors.New("no such row")
+	ErrConflict = errors.New("the row has changed")
+)
+
+// Store is a pool of connections to a migrated database.
+type Store struct{ db *pgxpool.Pool }
+
+// Open connects and applies any pending migration. Replicas may do so at once.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = 16
+	}
+	db, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, db); err != nil {
+		db.Close()
+		return nil, fmt.Errorf("migrate the database: %w", err)
+	}
+	return &Store{db}, nil
+}
+
+func migrate(ctx context.Context, db *pgxpool.Pool) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(db), files, goose.WithSessionLocker(locker))
+	if err != nil {
+		return err
+	}
+	defer provider.Close()
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close waits for the connections in use.
+func (s *Store) Close() { s.db.Close() }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return explain(s.db.Ping(ctx)) }
+
+func (s *Store) exec(ctx context.Context, sql string, args ...any) error {
+	_, err := s.db.Exec(ctx, sql, args...)
+	return explain(err)
+}
+
+// change runs a statement that must affect a row.
+func (s *Store) change(ctx context.Context, sql string, args ...any) error {
+	tag, err := s.db.Exec(ctx, sql, args...)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrConflict
+	}
+	return explain(err)
+}
+
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// all scans columns into Row's fields, in order.
+func all[Row any](ctx context.Context, db querier, sql string, args ...any) ([]Row, error) {
+	rows, _ := db.Query(ctx, sql, args...)
+	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Row])
+	return found, explain(err)
+}
+
+// one returns ifNone when there is no row.
+func one[Row any](ctx context.Context, db querier, ifNone error, sql string, args ...any) (row Row, err error) {
+	found, err := all[Row](ctx, db, sql, args...)
+	if err != nil {
+		return row, err
+	}
+	if len(found) == 0 {
+		return row, ifNone
+	}
+	return found[0], nil
+}
+
+// explain tells an outage, which a caller can wait out, from a bug.
+func explain(err error) error {
+	const diskFull = "53100"
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
+	_, broken := errors.AsType[*net.OpError](err)
+	switch {
+	case refused && refusal.Code == diskFull:
+		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeDiskFull, "the database's disk is full"), err)
+	case unconnected, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, pgconn.ErrConnClosed),
+		// The classes for a lost connection, exhausted resources and a shutdown.
+		refused && strings.Contains("08 53 57", refusal.Code[:2]):
+		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeUnavailable, "the database is not answering; try again shortly"), err)
+	default:
+		return err
+	}
+}

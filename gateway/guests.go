@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/proc"
+)
+
+// guests holds the connections to each guest for as long as its VM lives.
+type guests struct {
+	dial hostapi.Dialer
+	// known maps a hostapi.Sandbox to its *guest.
+	known sync.Map
+}
+
+type guest struct {
+	conns *agent.Pool
+	vm    *proc.Process
+}
+
+func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, error) {
+	if known, ok := g.known.Load(sandbox); ok {
+		return known.(*guest), nil
+	}
+	first, err := g.dial(ctx, sandbox)
+	if err != nil {
+		return nil, err
+	}
+	fresh := &guest{vm: proc.Watch(first.VM), conns: agent.NewPool(func(ctx context.Context) (net.Conn, error) {
+		link, err := g.dial(ctx, sandbox)
+		if err == nil {
+			_ = link.VM.Close()
+		}
+		return link.Conn, err
+	})}
+	stored, raced := g.known.LoadOrStore(sandbox, fresh)
+	winner := stored.(*guest)
+	winner.conns.Put(first.Conn)
+	if raced {
+		// Closing its descriptor ends the spare watcher.
+		_ = first.VM.Close()
+		return winner, nil
+	}
+	go func() {
+		<-fresh.vm.Done()
+		g.known.Delete(sandbox)
+		fresh.conns.Close()
+	}()
+	return fresh, nil
+}
+
+// RoundTrip implements agent.Transport.
+func (g *guest) RoundTrip(ctx context.Context, request agent.Frame, receive func(agent.Frame) error) error {
+	ctx, cancel := g.vm.WhileAlive(ctx)
+	defer cancel()
+	return g.conns.RoundTrip(ctx, request, receive)
+}

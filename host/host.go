@@ -1,0 +1,52 @@
+// Package host is a host's voice in the cluster, which the driver cannot be: a
+// Nomad plugin has no identity, and runs as root.
+package host
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+
+	consul "github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/httpserve"
+	"github.com/yurt-sandbox/yurt/internal/mtls"
+)
+
+// Config is the host service's settings.
+type Config struct {
+	// Name is the host's name in its certificates.
+	Name string
+	// Address is listened on and published. Gateway is only published.
+	Address, Gateway string
+	// SocketDir is the driver's.
+	SocketDir string
+	Identity  mtls.Dir
+	Consul    *consul.Client
+	Log       *slog.Logger
+}
+
+// Run serves the driver's slots to the control plane, and publishes them to Consul.
+func Run(ctx context.Context, config Config) error {
+	address, err := netip.ParseAddrPort(config.Address)
+	if err != nil || address.Addr().IsUnspecified() {
+		return fmt.Errorf("the address %q must be an IP and port that the control plane can reach", config.Address)
+	}
+	if err := config.Identity.Check(); err != nil {
+		return err
+	}
+	driver := hostapi.NewLocalClient(filepath.Join(config.SocketDir, hostapi.SlotsSocket))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), hostapi.Handler(driver), config.Log)
+	})
+	group.Go(func() error {
+		(&publisher{config: config, address: address, driver: driver}).run(ctx)
+		return nil
+	})
+	return group.Wait()
+}
