@@ -1,6 +1,7 @@
 package api
 
 import (
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -52,6 +53,12 @@ type CommandResult struct {
 	StdoutBase64 []byte `json:"stdout_base64,omitempty" doc:"The exact bytes, present only when they are not UTF-8."`
 	StderrBase64 []byte `json:"stderr_base64,omitempty"`
 	Truncated    bool   `json:"truncated" doc:"Some output is missing. Stream the command to get all of it."`
+}
+
+// SetOutput fills in the text, and the bytes where the text is not all of them.
+func (r *CommandResult) SetOutput(stdout, stderr []byte) {
+	r.Stdout, r.StdoutBase64 = strings.ToValidUTF8(string(stdout), "\uFFFD"), NewOutput(stdout).Base64
+	r.Stderr, r.StderrBase64 = strings.ToValidUTF8(string(stderr), "\uFFFD"), NewOutput(stderr).Base64
 }
 
 // The names of a command's server-sent events.

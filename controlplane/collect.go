@@ -1,9 +1,6 @@
 package controlplane
 
 import (
-	"strings"
-	"unicode/utf8"
-
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
@@ -44,15 +41,6 @@ func (c *Collector) Output(output agent.Output) error {
 // Result puts the output with its command.
 func (c *Collector) Result(command api.Command) api.CommandResult {
 	result := api.CommandResult{Command: command, Truncated: c.truncated}
-	result.Stdout, result.StdoutBase64 = asText(c.stdout)
-	result.Stderr, result.StderrBase64 = asText(c.stderr)
+	result.SetOutput(c.stdout, c.stderr)
 	return result
-}
-
-// asText also returns the bytes when the text is not all of them.
-func asText(data []byte) (string, []byte) {
-	if utf8.Valid(data) {
-		return string(data), nil
-	}
-	return strings.ToValidUTF8(string(data), "\uFFFD"), data
 }

@@ -33,7 +33,7 @@ func (d *driver) report() *nomadpb.HostReport {
 		return &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_UNHEALTHY, Description: err.Error()}
 	}
 	hypervisor, fallback := manager.Hypervisor()
-	report := &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_HEALTHY, Description: "Healthy", Attributes: map[string]*nomadpb.HostReport_Value{}}
+	report := &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_HEALTHY, Description: "Running Firecracker", Attributes: map[string]*nomadpb.HostReport_Value{}}
 	if fallback != "" {
 		report.Description = "Emulating with QEMU, because " + fallback
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,6 +43,16 @@ func Version() int {
 		return 2
 	}
 	return 1
+}
+
+// Available reports whether the host has every controller that Create uses.
+func Available() bool {
+	if Version() == 2 {
+		listed, _ := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
+		have := strings.Fields(string(listed))
+		return slices.Contains(have, "cpu") && slices.Contains(have, "memory") && slices.Contains(have, "pids")
+	}
+	return !slices.ContainsFunc(Group("").dirs(), func(dir string) bool { return unix.Access(filepath.Join(dir, "tasks"), unix.F_OK) != nil })
 }
 
 // Child names a group within g.

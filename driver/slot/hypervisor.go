@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -44,7 +42,7 @@ func (m *Manager) chooseHypervisor(ctx context.Context) error {
 		m.hypervisor, m.fallback = slow, "the driver is set to use QEMU"
 		return slowErr
 	case AutoHypervisor:
-		if flags := strings.Fields(vmm.CPUInfo("flags")); !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {
+		if !vmm.HardwareVirtualisation() {
 			fastErr = errors.New("the CPU offers no hardware virtualisation (no vmx or svm flag)")
 		}
 		if fastErr == nil {

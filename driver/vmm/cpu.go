@@ -3,6 +3,7 @@ package vmm
 import (
 	"bufio"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -19,4 +20,11 @@ func CPUInfo(field string) string {
 		}
 	}
 	return ""
+}
+
+// HardwareVirtualisation reports whether the CPU has what KVM needs to boot a
+// stock kernel. Some machines have a /dev/kvm without it.
+func HardwareVirtualisation() bool {
+	flags := strings.Fields(CPUInfo("flags"))
+	return slices.Contains(flags, "vmx") || slices.Contains(flags, "svm")
 }

@@ -3,6 +3,7 @@
 package atomicfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,6 +62,14 @@ func Write(path string, data []byte, options Options) error {
 		_, err := file.Write(data)
 		return err
 	})
+}
+
+// Update is Write, except that a file which holds data already is left as it is.
+func Update(path string, data []byte, options Options) error {
+	if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, data) {
+		return nil
+	}
+	return Write(path, data, options)
 }
 
 // WriteJSON replaces path with value as JSON.

@@ -37,15 +37,19 @@ var baseOptions = []string{
 	"--customize-hook=chroot \"$1\" sh <<'END_OF_SCRIPT'\n" + baseScript + "END_OF_SCRIPT",
 }
 
-// LoadBase returns the disk of the base template, building it if it is not in
-// the cache: a sparse 1 GiB ext4 image of Debian with Python, git and curl, and
-// the account "user". progress may be nil.
-func LoadBase(ctx context.Context, progress io.Writer) (Disk, error) {
-	r := recipe{
+func baseRecipe() recipe {
+	return recipe{
 		name:   "base",
 		inputs: slices.Concat([]string{"layout 1", suite, ext4Config}, baseOptions, ext4Options),
 		build:  buildBase,
 	}
+}
+
+// LoadBase returns the disk of the base template, building it if it is not in
+// the cache: a sparse 1 GiB ext4 image of Debian with Python, git and curl, and
+// the account "user". progress may be nil.
+func LoadBase(ctx context.Context, progress io.Writer) (Disk, error) {
+	r := baseRecipe()
 	m, err := r.load(ctx, progress)
 	if err != nil {
 		return Disk{}, err

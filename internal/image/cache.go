@@ -28,6 +28,13 @@ func CacheDir() string {
 	return dir
 }
 
+// Cached reports whether the kernel and the base disk can be loaded without root.
+func Cached() bool {
+	_, kernelErr := readManifest(kernelRecipe().dir())
+	_, baseErr := readManifest(baseRecipe().dir())
+	return kernelErr == nil && baseErr == nil
+}
+
 // A recipe describes one entry of the cache.
 type recipe struct {
 	name string

@@ -28,10 +28,14 @@ var kernelOptions = []string{
 	`--extract-hook=chroot "$1" depmod "$(ls "$1/lib/modules")"`,
 }
 
+func kernelRecipe() recipe {
+	return recipe{name: "kernel", inputs: append([]string{"layout 1", suite}, kernelOptions...), build: buildKernel}
+}
+
 // LoadKernel returns the guest kernel, fetching it if it is not in the cache.
 // progress may be nil.
 func LoadKernel(ctx context.Context, progress io.Writer) (Kernel, error) {
-	r := recipe{name: "kernel", inputs: append([]string{"layout 1", suite}, kernelOptions...), build: buildKernel}
+	r := kernelRecipe()
 	m, err := r.load(ctx, progress)
 	if err != nil {
 		return Kernel{}, err

@@ -37,6 +37,17 @@ func Identify(pid int) (ID, error) {
 	return ID{PID: pid, Birth: boot + "/" + string(fields[startTime])}, err
 }
 
+// Alive reports whether the process is still running.
+func (id ID) Alive() bool {
+	fd, err := unix.PidfdOpen(id.PID, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	now, err := Identify(id.PID)
+	return err == nil && now == id && !ended(uintptr(fd))
+}
+
 // BootID differs each time the machine starts.
 func BootID() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")

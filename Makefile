@@ -1,0 +1,52 @@
+# Whatever needs root gets it through sudo; the build itself never does.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
+export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
+
+GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+PROTOS := $(wildcard driver/nomadpb/*.proto)
+
+.PHONY: help build run test lint unit e2e firecracker bench generate test-tools
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the three programs into bin/
+	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/ ./cmd/...
+
+run: build ## Install what is missing, start the stack and run a command in a sandbox
+	bin/yurt setup
+	bin/yurt up
+	bin/yurt run -- sh -c 'echo "Hello from sandbox $$(hostname), on its own Linux $$(uname -r)"' </dev/null
+	@printf '\n%s\n' 'The stack stays up. Try:'
+	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
+
+test: lint unit e2e firecracker ## Install what is missing, and run every check
+
+test-tools: build
+	bin/yurt setup --for test
+
+lint: test-tools ## Run the linters, and check that generated code is current
+	go vet ./...
+	golangci-lint run
+	shellcheck .ci/run $$(find . -name '*.sh')
+	go run ./internal/protogen -check $(PROTOS)
+
+unit: test-tools ## Test each package, under the race detector
+	$(GO_TEST) -race -p 1 $$(go list ./... | grep -v /e2e)
+
+e2e: test-tools ## Test a whole stack of its own, built with the race detector
+	go build -race -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
+	cp bin/yurt-guest bin/race/
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 20m -v ./e2e
+
+firecracker: test-tools ## Test real Firecracker, inside an emulated host
+	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
+	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
+
+bench: build ## Time creates beside runc, on a stack of its own
+	bin/yurt setup --for bench
+	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./e2e
+
+generate: ## Regenerate the Go code of the .proto files
+	go run ./internal/protogen $(PROTOS)

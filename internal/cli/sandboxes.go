@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// createFlags are shared by create and run.
+type createFlags struct {
+	request       api.CreateSandbox
+	env, metadata []string
+	wait          time.Duration
+	waitGiven     func() bool
+}
+
+func addCreateFlags(command *cobra.Command) *createFlags {
+	flags := command.Flags()
+	f := &createFlags{waitGiven: func() bool { return flags.Changed("wait") }}
+	flags.StringVarP(&f.request.Template, "template", "t", "", "the template (default base)")
+	flags.StringVar(&f.request.Pool, "pool", "", "take the sandbox from this pool")
+	flags.IntVar(&f.request.Resources.VCPUs, "vcpus", 0, "virtual CPUs")
+	flags.IntVar(&f.request.Resources.MemoryMB, "memory-mb", 0, "memory in MiB")
+	flags.IntVar(&f.request.Resources.DiskMB, "disk-mb", 0, "disk in MiB")
+	flags.StringVar(&f.request.UserID, "user-id", "", "your application's end user")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "a variable for every command, as NAME=value")
+	flags.StringArrayVarP(&f.metadata, "metadata", "m", nil, "a label, as NAME=value")
+	flags.DurationVar(&f.wait, "wait", 0, "how long to wait when no sandbox is warm")
+	return f
+}
+
+func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandbox, error) {
+	var envErr, metadataErr error
+	f.request.Env, envErr = pairs("env", f.env)
+	f.request.Metadata, metadataErr = pairs("metadata", f.metadata)
+	if err := errors.Join(envErr, metadataErr); err != nil {
+		return api.Sandbox{}, err
+	}
+	if f.waitGiven() {
+		f.request.WaitSeconds = new(f.wait.Seconds())
+	}
+	defer time.AfterFunc(2*time.Second, func() { fmt.Fprintln(os.Stderr, "yurt: waiting for a sandbox to start") }).Stop()
+	return client.CreateSandbox(ctx, f.request)
+}
+
+func (a *app) create() *cobra.Command {
+	command := &cobra.Command{Use: "create", Short: "Create a sandbox and print its id", Args: cobra.NoArgs, Example: `  id=$(yurt create --memory-mb 1024)`}
+	flags := addCreateFlags(command)
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
+		sandbox, err := flags.create(ctx, client)
+		if err != nil {
+			return err
+		}
+		return a.print(sandbox, []any{sandbox.ID})
+	})
+	return command
+}
+
+func (a *app) list() *cobra.Command {
+	var filter api.SandboxFilter
+	var metadata []string
+	command := &cobra.Command{Use: "ls", Short: "List sandboxes, newest first", Args: cobra.NoArgs}
+	command.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this state")
+	command.Flags().StringVar(&filter.UserID, "user-id", "", "only this end user's")
+	command.Flags().StringArrayVarP(&metadata, "metadata", "m", nil, "only those with this label, as NAME=value")
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) (err error) {
+		if filter.Metadata, err = pairs("metadata", metadata); err != nil {
+			return err
+		}
+		all := api.Page[api.Sandbox]{Items: []api.Sandbox{}, NextCursor: new("")}
+		for all.NextCursor != nil {
+			filter.Cursor = *all.NextCursor
+			page, err := client.Sandboxes(ctx, filter)
+			if err != nil {
+				return err
+			}
+			all.Items, all.NextCursor = append(all.Items, page.Items...), page.NextCursor
+		}
+		rows := [][]any{{"ID", "STATE", "TEMPLATE", "SIZE", "HYPERVISOR", "AGE", "REASON"}}
+		for _, s := range all.Items {
+			rows = append(rows, []any{s.ID, s.State, s.Template, size(s.Resources), orDash(s.Hypervisor), time.Since(s.CreatedAt).Round(time.Second), orDash(s.Reason)})
+		}
+		return a.print(all.Items, rows...)
+	})
+	return command
+}
+
+func size(resources api.Resources) string {
+	return fmt.Sprintf("%d vCPU, %d MiB", resources.VCPUs, resources.MemoryMB)
+}
+
+func (a *app) remove() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm ID...",
+		Short: "Delete sandboxes",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, ids []string) error {
+			var errs []error
+			for _, id := range ids {
+				errs = append(errs, client.DeleteSandbox(ctx, id))
+			}
+			return errors.Join(errs...)
+		}),
+	}
+}
+
+func (a *app) pool() *cobra.Command {
+	command := &cobra.Command{Use: "pool", Short: "Inspect warm pools, which `nomad job run jobs/pool.nomad.hcl` defines"}
+	command.AddCommand(&cobra.Command{
+		Use:   "ls",
+		Short: "List the pools, and why any cannot fill",
+		Args:  cobra.NoArgs,
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
+			pools, err := client.Pools(ctx)
+			if err != nil {
+				return err
+			}
+			return a.print(pools, poolRows(pools)...)
+		}),
+	})
+	return command
+}
+
+func poolRows(pools []api.Pool) [][]any {
+	rows := [][]any{{"POOL", "TEMPLATE", "SIZE", "WARM", "STARTING", "PROBLEM"}}
+	for _, p := range pools {
+		rows = append(rows, []any{p.Name, p.Template, size(p.Resources), fmt.Sprintf("%d/%d", p.Warm, p.Target), p.Starting, orDash(p.Problem)})
+	}
+	return rows
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/internal/setup"
+	"github.com/yurt-sandbox/yurt/internal/stack"
+)
+
+func (a *app) up() *cobra.Command {
+	var hypervisor string
+	command := &cobra.Command{
+		Use:   "up",
+		Short: "Start the local stack, and wait until sandboxes are warm",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if !slices.Contains([]string{"", slot.AutoHypervisor, task.Firecracker, task.QEMU}, hypervisor) {
+				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
+			}
+			if err := becomeRoot("to start microVMs"); err != nil {
+				return err
+			}
+			for _, finding := range setup.Check(setup.Run) {
+				if finding.Problem != "" && !finding.Optional {
+					return fmt.Errorf("%s: %s; %s", finding.Name, finding.Problem, finding.Fix)
+				}
+			}
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilInterrupted(command)
+			defer stop()
+			local, err := stack.Up(ctx, stack.Options{Dir: a.dir(), BinDir: filepath.Dir(self), Owner: invoker(), Hypervisor: hypervisor, Progress: os.Stderr})
+			if err != nil {
+				return err
+			}
+			access, err := local.Access()
+			if err != nil {
+				return err
+			}
+			return a.print(map[string]string{"url": access.URL, "dir": local.Dir}, []any{"Yurt is up at " + access.URL})
+		},
+	}
+	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu; remembered for later runs (default auto)")
+	return command
+}
+
+func (a *app) down() *cobra.Command {
+	return &cobra.Command{
+		Use:   "down",
+		Short: "Stop the local stack and its VMs, and keep its data",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			local, err := stack.Open(a.dir())
+			if errors.Is(err, stack.ErrNoStack) {
+				fmt.Fprintf(os.Stderr, "There is no stack in %s.\n", a.dir())
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if err := becomeRoot("to stop microVMs"); err != nil {
+				return err
+			}
+			return local.Down()
+		},
+	}
+}
+
+func (a *app) status() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the local stack's processes and pools; exit with 1 if it is unwell",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			local, err := stack.Open(a.dir())
+			if err != nil {
+				return err
+			}
+			status := local.Status(command.Context())
+			rows := [][]any{{"PROCESS", "STATE", "PID", "RESTARTS"}}
+			for _, process := range status.Processes {
+				rows = append(rows, []any{process.Name, map[bool]string{true: "running", false: "stopped"}[process.Running], orDash(process.PID), process.Restarts})
+			}
+			if len(status.Pools) > 0 {
+				rows = slices.Concat(rows, [][]any{{}}, poolRows(status.Pools), [][]any{{}, {status.Driver + "."}, {"The API is at " + status.URL}})
+			}
+			if err := a.print(status, rows...); err != nil || len(status.Problems) == 0 {
+				return err
+			}
+			return errors.New(strings.Join(status.Problems, "\nyurt: "))
+		},
+	}
+}
+
+func orDash[T comparable](value T) any {
+	if value == *new(T) {
+		return "-"
+	}
+	return value
+}
+
+func (a *app) env() *cobra.Command {
+	return &cobra.Command{
+		Use:     "env",
+		Short:   "Print the local stack's addresses and tokens as shell exports",
+		Example: `  eval "$(yurt env)"`,
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			local, err := stack.Open(a.dir())
+			if err != nil {
+				return err
+			}
+			access, err := local.Access()
+			if err != nil {
+				return err
+			}
+			// Every value is generated, and none has a character that a shell treats specially.
+			var rows [][]any
+			for field, value := range reflect.ValueOf(access).Fields() {
+				rows = append(rows, []any{fmt.Sprintf("export %s=%s", field.Tag.Get("json"), value)})
+			}
+			return a.print(access, rows...)
+		},
+	}
+}
+
+func (a *app) supervise() *cobra.Command {
+	return &cobra.Command{
+		Use:    "supervise",
+		Short:  "Keep the local stack's services running; `yurt up` starts this",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			local, err := stack.Open(a.dir())
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilInterrupted(command)
+			defer stop()
+			local.Supervise(ctx, slog.Default())
+			return nil
+		},
+	}
+}

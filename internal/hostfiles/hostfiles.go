@@ -1,0 +1,71 @@
+// Package hostfiles installs what a host's driver needs to boot a guest.
+package hostfiles
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/internal/image"
+)
+
+var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng"}
+
+// Install puts the kernel, an initramfs with the agent at guestPath, and the base
+// template in dir. What is current is left untouched, which keeps base snapshots valid.
+func Install(ctx context.Context, dir slot.DataDir, guestPath string, progress io.Writer) error {
+	kernel, err := image.LoadKernel(ctx, progress)
+	if err != nil {
+		return err
+	}
+	base, err := image.LoadBase(ctx, progress)
+	if err != nil {
+		return err
+	}
+	var initramfs bytes.Buffer
+	if err := kernel.WriteInitramfs(&initramfs, guestPath, bootModules...); err != nil {
+		return err
+	}
+	vmlinux, err := os.ReadFile(kernel.VMLinux)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir.Boot(), 0o700); err != nil {
+		return err
+	}
+	for name, content := range map[string][]byte{vmm.KernelFile: vmlinux, vmm.InitramfsFile: initramfs.Bytes()} {
+		if err := atomicfile.Update(filepath.Join(dir.Boot(), name), content, atomicfile.Options{Mode: 0o444}); err != nil {
+			return err
+		}
+	}
+	return dir.Templates().Put(api.DefaultTemplate, base.Digest, func(target *os.File) error { return copySparse(target, base.Path) })
+}
+
+func copySparse(target *os.File, path string) error {
+	source, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	block, zeros := make([]byte, 1<<20), make([]byte, 1<<20)
+	for offset := int64(0); ; offset += int64(len(block)) {
+		n, readErr := source.ReadAt(block, offset)
+		if readErr != nil && readErr != io.EOF {
+			return readErr
+		}
+		if !bytes.Equal(block[:n], zeros[:n]) {
+			if _, err := target.WriteAt(block[:n], offset); err != nil {
+				return err
+			}
+		}
+		if readErr == io.EOF {
+			return target.Truncate(offset + int64(n))
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package stack
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+)
+
+const accessFile = "access.json"
+
+// Access is how the stack's owner reaches it. None of its tokens gives root.
+type Access struct {
+	URL         string `json:"YURT_URL"`
+	APIKey      string `json:"YURT_API_KEY"`
+	NomadAddr   string `json:"NOMAD_ADDR"`
+	NomadToken  string `json:"NOMAD_TOKEN"`
+	ConsulAddr  string `json:"CONSUL_HTTP_ADDR"`
+	ConsulToken string `json:"CONSUL_HTTP_TOKEN"`
+	VaultAddr   string `json:"VAULT_ADDR"`
+}
+
+// Access is readable by root and by the user who ran `yurt up`.
+func (s *Stack) Access() (access Access, err error) {
+	switch err = atomicfile.ReadJSON(s.path(accessFile), &access); {
+	case errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf("the stack in %s has not finished starting; run `yurt up`", s.Dir)
+	case errors.Is(err, fs.ErrPermission):
+		err = fmt.Errorf("the stack in %s belongs to another user; run `yurt up` yourself, or set YURT_URL and YURT_API_KEY", s.Dir)
+	}
+	return access, err
+}
+
+// Client calls the stack's control plane.
+func (a Access) Client() *api.Client { return &api.Client{URL: a.URL, Key: a.APIKey} }
+
+// Nomad calls the stack's Nomad.
+func (a Access) Nomad() (*nomad.Client, error) { return nomadClient(a.NomadAddr, a.NomadToken) }
+
+func (l *launch) publishAccess() (Access, error) {
+	access := Access{
+		URL: l.url(portAPI), APIKey: l.secrets.get(apiKey),
+		NomadAddr: l.url(portNomad), NomadToken: l.secrets.get(nomadTokenPrefix + operatorTokenHolder),
+		ConsulAddr: l.url(portConsul), ConsulToken: l.secrets.get(consulTokenPrefix + operatorTokenHolder),
+		VaultAddr: l.url(portVault),
+	}
+	return access, atomicfile.WriteJSON(l.path(accessFile), access, atomicfile.Options{Mode: 0o600, Owner: l.Owner})
+}

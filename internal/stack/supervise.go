@@ -1,0 +1,49 @@
+package stack
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+	"github.com/yurt-sandbox/yurt/internal/supervisor"
+)
+
+// Supervise keeps the stack's services running, Vault unsealed and the certificates
+// fresh, until ctx ends.
+func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) {
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	every := func(interval time.Duration, name string, chore func(context.Context) error) {
+		chores.Go(func() {
+			for failing := false; beacon.Sleep(ctx, interval); {
+				err := chore(ctx)
+				if err != nil && !failing && ctx.Err() == nil {
+					log.Warn("cannot "+name, "error", err)
+				}
+				failing = err != nil
+			}
+		})
+	}
+	every(2*time.Second, "unseal Vault", s.unsealVault)
+	every(10*time.Minute, "renew the certificates", s.renewCertificates)
+
+	services := supervisor.New(s.dirs(), log)
+	defer services.Close()
+	var applied os.FileInfo
+	for beacon.Sleep(ctx, 50*time.Millisecond) {
+		info, err := os.Stat(s.wantedPath())
+		if err != nil || applied != nil && info.Size() == applied.Size() && info.ModTime().Equal(applied.ModTime()) && os.SameFile(info, applied) {
+			continue
+		}
+		var wanted []supervisor.Service
+		if err := atomicfile.ReadJSON(s.wantedPath(), &wanted); err != nil {
+			log.Error("cannot read the list of services", "error", err)
+		}
+		services.Apply(ctx, wanted)
+		applied = info
+	}
+}

@@ -1,0 +1,125 @@
+package stack
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/internal/hostfiles"
+	"github.com/yurt-sandbox/yurt/internal/volume"
+)
+
+const (
+	driverBinary = "nomad-driver-yurt"
+	maxVolumeMB  = 512 << 10
+)
+
+// Options are the settings of one `up`.
+type Options struct {
+	Dir string
+	// BinDir holds yurt, nomad-driver-yurt and yurt-guest.
+	BinDir string
+	// Owner is the user who may use the stack without root. 0 keeps the last.
+	Owner int
+	// Hypervisor is "auto", "firecracker" or "qemu". Empty keeps the last.
+	Hypervisor string
+	Progress   io.Writer
+}
+
+// Up starts whatever is not running, restarts whatever has changed, and returns
+// when the default pool is warm.
+func Up(ctx context.Context, options Options) (*Stack, error) {
+	if err := requireRoot(); err != nil {
+		return nil, err
+	}
+	// The services' users must be able to enter what is made here.
+	syscall.Umask(0o022)
+	if err := os.MkdirAll(options.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	unlock, err := lockDir(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	s, err := Open(options.Dir)
+	if errors.Is(err, ErrNoStack) {
+		s, err = create(options.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.Owner, s.Hypervisor = cmp.Or(options.Owner, s.Owner), cmp.Or(options.Hypervisor, s.Hypervisor)
+
+	l := newLaunch(s, options.Progress)
+	if err := l.prepare(ctx, options.BinDir); err != nil {
+		return nil, err
+	}
+	return s, l.start(ctx)
+}
+
+func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
+	if err := cmp.Or(l.layOut(), l.busyPort()); err != nil {
+		return err
+	}
+	if l.secrets, err = l.openSecrets(); err != nil {
+		return err
+	}
+	if err := l.secrets.generate(); err != nil {
+		return err
+	}
+	// Copies, so that the services' users can run them and a rebuild cannot change them.
+	if l.yurtDigest, err = install(filepath.Join(binDir, "yurt"), l.path("bin")); err != nil {
+		return err
+	}
+	if l.driverDigest, err = install(filepath.Join(binDir, driverBinary), l.path("plugins")); err != nil {
+		return err
+	}
+	if err := volume.Ensure(ctx, string(l.VMs()), maxVolumeMB); err != nil {
+		return err
+	}
+	if err := hostfiles.Install(ctx, l.VMs(), filepath.Join(binDir, "yurt-guest"), l.progress); err != nil {
+		return err
+	}
+	l.report("The guest kernel and the base template are in place")
+	return nil
+}
+
+func install(source, dir string) (digest string, err error) {
+	program, err := os.ReadFile(source)
+	if err != nil {
+		return "", fmt.Errorf("%w; `make build` puts Yurt's three programs side by side", err)
+	}
+	err = atomicfile.Update(filepath.Join(dir, filepath.Base(source)), program, atomicfile.Options{Mode: 0o755})
+	return fmt.Sprintf("%x", sha256.Sum256(program)), err
+}
+
+func (l *launch) start(ctx context.Context) error {
+	if err := l.startSupervisor(); err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad} {
+		group.Go(func() error { return step(groupCtx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := l.startYurt(ctx); err != nil {
+		return err
+	}
+	access, err := l.publishAccess()
+	if err != nil {
+		return err
+	}
+	return l.warmDefaultPool(ctx, access)
+}

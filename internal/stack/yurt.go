@@ -1,0 +1,119 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/internal/supervisor"
+	"github.com/yurt-sandbox/yurt/jobs"
+)
+
+// poolPatience outlasts what an earlier run left on the pool's record.
+const poolPatience = 15 * time.Second
+
+func (s *Stack) driver() hostapi.Slots {
+	return hostapi.NewLocalClient(s.shared("run", hostapi.SlotsSocket))
+}
+
+// Address is where one of Yurt's three services listens.
+func (s *Stack) Address(role mtls.Role) string {
+	return s.address(map[mtls.Role]port{mtls.Control: portAPI, mtls.Host: portHost, mtls.Gateway: portGateway}[role])
+}
+
+func (l *launch) startYurt(ctx context.Context) error {
+	consulAs := func(holder string) []string {
+		return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
+	}
+	for _, service := range []struct {
+		role      mtls.Role
+		args, env []string
+	}{
+		{mtls.Gateway, []string{"--socket-dir", l.shared("run")}, nil},
+		{mtls.Host, []string{"--socket-dir", l.shared("run"), "--name", hostName, "--gateway", l.Address(mtls.Gateway)}, consulAs(Host)},
+		{mtls.Control, nil, append(consulAs(Control),
+			"NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control),
+			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword)))},
+	} {
+		name, address := string(service.role), l.Address(service.role)
+		err := l.run(ctx, supervisor.Service{
+			Name: name, UID: l.uid(name), GID: l.uid(name), Env: service.env, Inputs: l.yurtDigest,
+			Argv: append([]string{l.shared("bin", "yurt"), "serve", name, "--listen", address, "--tls-dir", string(l.Identity(service.role))}, service.args...),
+		}, func(ctx context.Context) error {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	l.report("The control plane, the host service and the gateway are up")
+	return nil
+}
+
+// warmDefaultPool keeps a default pool that the user has changed.
+func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
+	client := access.Client()
+	client.Patience = -1
+	var troubled time.Time
+	submitted := false
+	return l.await(ctx, "the base pool", func(ctx context.Context) error {
+		pools, err := client.Pools(ctx)
+		if api.CodeOf(err) == api.CodeUnauthorized {
+			// The stack's own key has been revoked, which is the way to rotate it.
+			return hopeless{errors.Join(errors.New("the stack's API key was revoked; run `yurt up` again for a new one"), l.secrets.set(apiKey, ""))}
+		} else if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(pools, func(pool api.Pool) bool { return pool.Name == api.DefaultTemplate })
+		if i < 0 {
+			if !submitted {
+				err = submitDefaultPool(ctx, access)
+				submitted = err == nil
+			}
+			return errors.Join(errors.New("its job is not registered yet"), err)
+		}
+		pool := pools[i]
+		if pool.Problem == "" {
+			troubled = time.Time{}
+		} else if troubled.IsZero() {
+			troubled = time.Now()
+		} else if time.Since(troubled) > poolPatience {
+			return hopeless{errors.New(pool.Problem)}
+		}
+		// Consul can still show what was warm before a restart, and the driver cannot.
+		inventory, err := l.driver().Inventory(ctx, 0)
+		warm := min(pool.Warm, len(slices.DeleteFunc(inventory.Slots, func(slot hostapi.Slot) bool {
+			return slot.Pool != pool.Name || slot.State != hostapi.SlotWarm
+		})))
+		if err != nil || warm < pool.Target || pool.Problem != "" {
+			return errors.Join(fmt.Errorf("%d of %d sandboxes are warm", warm, pool.Target), err)
+		}
+		l.report("The base pool has %d warm sandboxes", warm)
+		return nil
+	})
+}
+
+func submitDefaultPool(ctx context.Context, access Access) error {
+	client, err := access.Nomad()
+	if err != nil {
+		return err
+	}
+	job, err := client.Jobs().ParseHCL(jobs.Pool, true)
+	if err != nil {
+		return err
+	}
+	_, _, err = client.Jobs().Register(job, new(nomad.WriteOptions).WithContext(ctx))
+	return err
+}
