@@ -2,6 +2,7 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
+export RAPID_SEED := 1
 GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 

@@ -21,7 +21,7 @@ import (
 const AutoHypervisor = "auto"
 
 // probeTimeout is many times what a boot takes on working KVM.
-const probeTimeout = 10 * time.Second
+var probeTimeout = 10 * time.Second
 
 func (m *Manager) chooseHypervisor(ctx context.Context) error {
 	m.hypervisors = map[string]vmm.Hypervisor{}

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/driver/template"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/image"
@@ -17,9 +17,9 @@ import (
 
 var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng"}
 
-// Install puts the kernel, an initramfs with the agent at guestPath, and the base
-// template in dir. What is current is left untouched, which keeps base snapshots valid.
-func Install(ctx context.Context, dir slot.DataDir, guestPath string, progress io.Writer) error {
+// Install puts in place the kernel, an initramfs with the agent at guestPath, and
+// the base template. What is current is left untouched, which keeps base snapshots valid.
+func Install(ctx context.Context, bootDir string, templates template.Store, guestPath string, progress io.Writer) error {
 	kernel, err := image.LoadKernel(ctx, progress)
 	if err != nil {
 		return err
@@ -36,15 +36,15 @@ func Install(ctx context.Context, dir slot.DataDir, guestPath string, progress i
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir.Boot(), 0o700); err != nil {
+	if err := os.MkdirAll(bootDir, 0o700); err != nil {
 		return err
 	}
 	for name, content := range map[string][]byte{vmm.KernelFile: vmlinux, vmm.InitramfsFile: initramfs.Bytes()} {
-		if err := atomicfile.Update(filepath.Join(dir.Boot(), name), content, atomicfile.Options{Mode: 0o444}); err != nil {
+		if err := atomicfile.Update(filepath.Join(bootDir, name), content, atomicfile.Options{Mode: 0o444}); err != nil {
 			return err
 		}
 	}
-	return dir.Templates().Put(api.DefaultTemplate, base.Digest, func(target *os.File) error { return copySparse(target, base.Path) })
+	return templates.Put(api.DefaultTemplate, base.Digest, func(target *os.File) error { return copySparse(target, base.Path) })
 }
 
 func copySparse(target *os.File, path string) error {

@@ -24,7 +24,9 @@ const (
 // Serve answers at address until ctx ends. With no tlsConfig it speaks cleartext.
 func Serve(ctx context.Context, address string, tlsConfig *tls.Config, handler http.Handler, log *slog.Logger) error {
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes) })
+		return raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
+		})
 	}}
 	// Multipath sockets do not pass that option on to their connections.
 	config.SetMultipathTCP(false)

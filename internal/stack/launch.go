@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -77,6 +78,10 @@ func (l *launch) agent(name, program string, uid int, args []string, config func
 
 // run has the supervisor keep a service going, and waits until ready succeeds.
 func (l *launch) run(ctx context.Context, service supervisor.Service, ready func(context.Context) error) error {
+	// Without this, a race-detecting build of the driver would report to nobody.
+	if options := os.Getenv("GORACE"); options != "" {
+		service.Env = append(service.Env, "GORACE="+options)
+	}
 	before, _ := l.dirs().Lookup(service.Name)
 	if before.Fingerprint != service.Fingerprint() {
 		before.Starts = 0

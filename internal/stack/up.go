@@ -87,7 +87,7 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 	if err := volume.Ensure(ctx, string(l.VMs()), maxVolumeMB); err != nil {
 		return err
 	}
-	if err := hostfiles.Install(ctx, l.VMs(), filepath.Join(binDir, "yurt-guest"), l.progress); err != nil {
+	if err := hostfiles.Install(ctx, l.VMs().Boot(), l.VMs().Templates(), filepath.Join(binDir, "yurt-guest"), l.progress); err != nil {
 		return err
 	}
 	l.report("The guest kernel and the base template are in place")

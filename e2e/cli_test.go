@@ -1,0 +1,114 @@
+package e2e_test
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/yurt-sandbox/yurt/api"
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+)
+
+func TestRunNeedsNoRootAndOnlyServesTheOwner(t *testing.T) {
+	as := func(uid uint32) outcome {
+		command := yurt("run", "--", "python3", "-c", "print(6*7)")
+		// The checkout may be closed to other users, and the stack's own copy is not.
+		command.Path, command.Dir = filepath.Join(local.Root, "bin", "yurt"), "/"
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+		return outcomeOf(t, command)
+	}
+	Equal(t, "the owner's output", as(owner).stdout, "42\n")
+	stranger := as(owner + 1)
+	Equal(t, "another user's exit code", stranger.code, 125)
+	Contains(t, "another user's error", stranger.stderr, "belongs to another user")
+}
+
+func TestRunBehavesLikeALocalCommand(t *testing.T) {
+	for args, want := range map[string]outcome{
+		"-e|A=b,c=d|--|sh|-c|echo $A; echo err >&2; exit 42": {"b,c=d\n", "err\n", 42},
+		"pyhton":                      {"", "executable_not_found", 127},
+		"/etc/hosts":                  {"", "permission denied", 126},
+		"--template|ubuntu|true":      {"", "template_not_found", 125},
+		"--timeout|100ms|sleep|7000":  {"", "timed out", 124},
+		"--json|--cwd|/tmp|--|pwd|-P": {`"stdout": "/tmp\n"`, "", 0},
+	} {
+		got := outcomeOf(t, yurt(strings.Split("run|"+args, "|")...))
+		Equal(t, "the exit code of "+args, got.code, want.code)
+		Contains(t, "stdout", got.stdout, want.stdout)
+		Contains(t, "stderr", got.stderr, want.stderr)
+	}
+
+	data := make([]byte, 6<<20)
+	_, _ = rand.Read(data)
+	pipe := yurt("run", "cat")
+	pipe.Stdin = bytes.NewReader(data)
+	Equal(t, "whether the bytes came back", outcomeOf(t, pipe).stdout == string(data), true)
+
+	for script, interrupt := range map[string]func(*exec.Cmd, *os.File) int{
+		"trap 'exit 11' INT; echo; while :; do sleep 0.1; done": func(command *exec.Cmd, _ *os.File) int {
+			Check(t, command.Process.Signal(syscall.SIGINT))
+			return 11
+		},
+		"yes": func(_ *exec.Cmd, output *os.File) int {
+			Check(t, output.Close())
+			return 141
+		},
+	} {
+		command := yurt("run", "bash", "-c", script)
+		output := Must(command.StdoutPipe())(t)
+		Check(t, command.Start())
+		Must(bufio.NewReader(output).ReadString('\n'))(t)
+		want := interrupt(command, output.(*os.File))
+		_ = command.Wait()
+		Equal(t, "the exit code of "+script, command.ProcessState.ExitCode(), want)
+	}
+	wantOnlyTheWarmPool(t)
+}
+
+func TestTheSandboxCommands(t *testing.T) {
+	id := outputOf(t, yurt("create", "--metadata", "made=by hand"))
+	deleteLater(t, id)
+	outputOf(t, yurt("exec", id, "--", "sh", "-c", "echo kept > file"))
+	Equal(t, "the file", outputOf(t, yurt("exec", id, "--", "cat", "file")), "kept")
+	Contains(t, "the table", outputOf(t, yurt("ls")), id+"  running")
+	Contains(t, "the pools", outputOf(t, yurt("pool", "ls")), "base")
+
+	// The exports are all that another machine would have.
+	remote := exec.Command("sh", "-c", `eval "$("$0" env)" && YURT_STATE_DIR=/nonexistent exec "$0" ls --json -m "made=by hand"`, yurt().Path)
+	remote.Env = yurt().Env
+	var listed []api.Sandbox
+	Check(t, json.Unmarshal([]byte(outputOf(t, remote)), &listed))
+	if len(listed) != 1 || listed[0].ID != id {
+		t.Errorf("the list is %+v", listed)
+	}
+
+	outputOf(t, yurt("rm", id))
+	Contains(t, "the error afterwards", outcomeOf(t, yurt("exec", id, "--", "true")).stderr, "is deleted")
+}
+
+func TestDoctorNamesWhatIsMissingAndTheFix(t *testing.T) {
+	awaitHealthy(t)
+	Equal(t, "the exit code when all is well", outcomeOf(t, yurt("doctor")).code, 0)
+
+	bare := yurt("doctor", "--json")
+	bare.Env = append(bare.Env, "PATH="+t.TempDir(), "YURT_TOOLS_DIR="+t.TempDir())
+	// Programs in the usual places are found whatever PATH is, but these never are.
+	bare.Path = filepath.Join(local.Root, "bin", "yurt")
+	result := outcomeOf(t, bare)
+	Equal(t, "the exit code", result.code, 1)
+	Contains(t, "the report", result.stdout, "run `make build`")
+}
+
+func TestUpRefusesADirectoryThatHoldsOtherFiles(t *testing.T) {
+	dir := t.TempDir()
+	Check(t, os.WriteFile(filepath.Join(dir, "thesis.txt"), nil, 0o600))
+	Contains(t, "the error", outcomeOf(t, yurt("up", "--state-dir", dir)).stderr, "holds other files")
+	Equal(t, "the files afterwards", len(Must(os.ReadDir(dir))(t)), 1)
+}

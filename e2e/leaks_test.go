@@ -1,0 +1,99 @@
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/driver/cgroup"
+	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/internal/stack"
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+	"github.com/yurt-sandbox/yurt/internal/volume"
+)
+
+const baseWarm = 2
+
+// wantOnlyTheWarmPool waits until all that is left of anything is the base pool's.
+func wantOnlyTheWarmPool(t testing.TB) {
+	t.Helper()
+	Eventually(t, func() error {
+		glob := func(pattern string) []string { return Must(filepath.Glob(pattern))(t) }
+		groups := "/sys/fs/cgroup/" + string(local.Cgroup())
+		if cgroup.Version() == 1 {
+			groups = "/sys/fs/cgroup/memory/" + string(local.Cgroup())
+		}
+		allocDir := filepath.Join(local.Root, "data", stack.NomadClient, "alloc")
+		mounts := map[string]bool{}
+		for _, point := range Must(volume.MountsUnder(allocDir))(t) {
+			allocation, _, _ := strings.Cut(strings.TrimPrefix(point, allocDir+"/"), "/")
+			mounts[allocation] = true
+		}
+		jobs, _, jobsErr := nomadAPI(t).Jobs().List(nil)
+		allocations, _, allocationsErr := nomadAPI(t).Allocations().List(nil)
+		sandboxes, sandboxesErr := client.Sandboxes(t.Context(), api.SandboxFilter{})
+
+		errs := []error{jobsErr, allocationsErr, sandboxesErr}
+		for what, count := range map[string]int{
+			"VM processes":            len(ProcessesOf(local.FirstUID(), slot.UIDCount)),
+			"network namespaces":      len(NamespacesHeld(pidOf(t, stack.Driver), pidOf(t, stack.Gateway))),
+			"cgroups":                 len(glob(groups + "/????????????????/cgroup.procs")),
+			"slot folders":            len(glob(local.VMs().Slots() + "/*")),
+			"allocation folders":      len(glob(allocDir + "/*")),
+			"allocations with mounts": len(mounts),
+			"jobs beside the pool's":  len(jobs) - 1,
+			"live allocations": len(slices.DeleteFunc(allocations, func(a *nomad.AllocationListStub) bool {
+				return a.ClientStatus == nomad.AllocClientStatusComplete || a.ClientStatus == nomad.AllocClientStatusFailed
+			})),
+		} {
+			if count != baseWarm {
+				errs = append(errs, fmt.Errorf("there are %d %s, not %d", count, what, baseWarm))
+			}
+		}
+		if scratch := glob(string(local.VMs()) + "/tmp/*"); len(sandboxes.Items)+len(scratch) > 0 {
+			errs = append(errs, fmt.Errorf("left over: %+v %v", sandboxes.Items, scratch))
+		}
+		return errors.Join(errs...)
+	})
+}
+
+func TestAHundredCyclesAndADriverKillLeaveNothing(t *testing.T) {
+	var cycles errgroup.Group
+	cycles.SetLimit(4)
+	for i := range 100 {
+		cycles.Go(func() error {
+			sandbox, err := client.CreateSandbox(t.Context(), api.CreateSandbox{})
+			if err != nil {
+				return fmt.Errorf("create %d: %w", i, err)
+			}
+			result, err := client.Run(t.Context(), sandbox.ID, api.RunCommand{Cmd: "echo $HOSTNAME"})
+			if err == nil && result.Stdout != sandbox.ID+"\n" {
+				err = fmt.Errorf("cycle %d gave %+v", i, result)
+			}
+			return errors.Join(err, client.DeleteSandbox(t.Context(), sandbox.ID))
+		})
+		if i == 50 {
+			kill(t, pidOf(t, stack.Driver))
+		}
+	}
+	Check(t, cycles.Wait())
+	wantOnlyTheWarmPool(t)
+
+	// Nomad keeps finished allocations' records until its next collection.
+	admin := Must(local.NomadAdmin())(t)
+	Eventually(t, func() error {
+		gcErr := admin.System().GarbageCollect()
+		allocations, _, err := admin.Allocations().List(nil)
+		if len(allocations) != baseWarm {
+			err = fmt.Errorf("after a collection Nomad has %d allocations", len(allocations))
+		}
+		return errors.Join(gcErr, err)
+	})
+}
