@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
@@ -38,17 +37,29 @@ func (d *driver) ExecTask(ctx context.Context, call *nomadpb.ExecCall) (*nomadpb
 	return reply, err
 }
 
-// ExecTaskStreaming serves `nomad alloc exec`.
+// ExecTaskStreaming serves `nomad alloc exec`. A failure is sent as output, since
+// Nomad turns an error of more than a few words into "unexpected EOF".
 func (d *driver) ExecTaskStreaming(stream execStream) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
-	guest, start, err := d.prepareExec(first.GetSetup().GetTaskId(), first.GetSetup().GetArgv())
+	ended, err := d.streamExec(stream, first.GetSetup())
 	if err != nil {
-		return err
+		if ended.ExitCode = 126; agent.HasCode(err, agent.CodeExecutableNotFound) {
+			ended.ExitCode = 127
+		}
+		_ = stream.Send(&nomadpb.ExecOutput{Stderr: &nomadpb.Chunk{Data: []byte("yurt: " + status.Convert(err).Message() + "\r\n")}})
 	}
-	start.Terminal, start.OpenStdin = first.GetSetup().GetTerminal(), true
+	return stream.Send(&nomadpb.ExecOutput{Exited: true, Outcome: execOutcome(ended)})
+}
+
+func (d *driver) streamExec(stream execStream, setup *nomadpb.ExecInput_Setup) (agent.Status, error) {
+	guest, start, err := d.prepareExec(setup.GetTaskId(), setup.GetArgv())
+	if err != nil {
+		return agent.Status{}, err
+	}
+	start.Terminal, start.OpenStdin = setup.GetTerminal(), true
 
 	ended, err := guest.Start(stream.Context(), start, nil, agent.Stream{
 		Started: func(agent.Status) error {
@@ -67,9 +78,8 @@ func (d *driver) ExecTaskStreaming(stream execStream) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(stream.Context()), 10*time.Second)
 		defer cancel()
 		_ = guest.Signal(ctx, agent.Signal{ID: start.ID, Number: agent.SIGKILL})
-		return status.Error(codes.Aborted, err.Error())
 	}
-	return stream.Send(&nomadpb.ExecOutput{Exited: true, Outcome: execOutcome(ended)})
+	return ended, err
 }
 
 func (d *driver) prepareExec(taskID string, argv []string) (agent.Client, agent.Start, error) {

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -57,6 +58,11 @@ func followJob(t *nomadpb.Task, s *slot.Slot, config *task.Config, started func(
 		return agent.Status{}, err
 	}
 	defer logs.close()
+	if config != nil {
+		if err := startLogHolder(logs, s); err != nil {
+			return agent.Status{}, fmt.Errorf("hold the task's logs open: %w", err)
+		}
+	}
 	ctx, finished := context.WithCancel(context.Background())
 	defer finished()
 	go func() {

@@ -18,6 +18,10 @@ import (
 
 // Serve answers Nomad until it stops the plugin. VMs keep running after that.
 func Serve() {
+	if os.Args[0] == logHolderName {
+		holdLogs()
+		return
+	}
 	// Stderr breaks when the Nomad client dies, and its successor wants this process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// Jails need folders that their users can enter.

@@ -24,8 +24,6 @@ func (d *driver) TaskStats(call *nomadpb.StatsCall, stream grpc.ServerStreamingS
 		return err
 	}
 	if t.slot == nil {
-		// Nomad reopens a stream that ends, at once and for as long as the task lasts.
-		<-stream.Context().Done()
 		return nil
 	}
 	interval := max(call.GetInterval().AsDuration(), 100*time.Millisecond)

@@ -2,8 +2,11 @@ package e2e_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -56,10 +60,21 @@ func (j plainJob) stop() *nomad.Allocation {
 }
 
 func (j plainJob) remove() {
-	allocation := j.stop()
-	Eventually(j.t, func() error { return nomadAPI(j.t).Allocations().GC(allocation, nil) })
+	collect(j.t, j.stop().ID)
 	_, _, err := nomadAPI(j.t).Jobs().Deregister(j.id, true, nil)
 	Check(j.t, err)
+}
+
+// collect removes a finished allocation's folder, which Nomad keeps for its logs.
+func collect(t *testing.T, allocation string) {
+	Eventually(t, func() error {
+		// The client reports even this call's success as an error.
+		gcErr := nomadAPI(t).Allocations().GC(&nomad.Allocation{ID: allocation}, nil)
+		if _, err := os.Stat(filepath.Join(local.Root, "data", stack.NomadClient, "alloc", allocation)); err == nil {
+			return errors.Join(errors.New("the allocation's folder remains"), gcErr)
+		}
+		return nil
+	})
 }
 
 func (j plainJob) await(state string) (allocation *nomad.Allocation) {
@@ -67,7 +82,7 @@ func (j plainJob) await(state string) (allocation *nomad.Allocation) {
 	Eventually(j.t, func() error {
 		stubs, _, err := nomadAPI(j.t).Jobs().Allocations(j.id, true, nil)
 		if len(stubs) != 1 || stubs[0].TaskStates["task"] == nil || stubs[0].TaskStates["task"].State != state {
-			return fmt.Errorf("job %s has %d allocations, and its task is not %s: %w", j.id, len(stubs), state, err)
+			return errors.Join(fmt.Errorf("job %s has %d allocations, and its task is not %s", j.id, len(stubs), state), err)
 		}
 		allocation, _, err = nomadAPI(j.t).Allocations().Info(stubs[0].ID, nil)
 		return err
@@ -84,7 +99,7 @@ func (j plainJob) awaitLog(allocation *nomad.Allocation, stream, want string) {
 		}
 		defer file.Close()
 		if got, err := io.ReadAll(file); string(got) != want {
-			return fmt.Errorf("%s is %.300q, not %.300q: %w", stream, got, want, err)
+			return errors.Join(fmt.Errorf("%s is %.300q, not %.300q", stream, got, want), err)
 		}
 		return nil
 	})
@@ -119,13 +134,13 @@ func TestTheExampleJob(t *testing.T) {
 	Eventually(t, func() error {
 		stubs, _, err := nomadAPI(t).Jobs().Allocations("hello", true, nil)
 		if len(stubs) != 1 || stubs[0].ClientStatus != nomad.AllocClientStatusComplete {
-			return fmt.Errorf("the job has not completed: %w", err)
+			return errors.Join(errors.New("the job has not completed"), err)
 		}
 		allocation = stubs[0]
 		return nil
 	})
 	Contains(t, "the log", outputOf(t, nomadCLI(t, "alloc", "logs", allocation.ID)), "-cloud-amd64")
-	Eventually(t, func() error { return nomadAPI(t).Allocations().GC(&nomad.Allocation{ID: allocation.ID}, nil) })
+	collect(t, allocation.ID)
 	purgeLater(t, "hello")
 }
 
@@ -175,7 +190,7 @@ func TestABadTaskFailsWithTheCause(t *testing.T) {
 		"either command":       {},
 		"must be a whole":      {"command": "true", "vcpus": 0.5},
 		"resources.memory is":  {"command": "true", "memory_mb": 4096},
-		`named "image" is not`: {"command": "true", "image": "ubuntu"},
+		`is named "image"`:     {"command": "true", "image": "ubuntu"},
 	} {
 		t.Run(cause, func(t *testing.T) { Contains(t, "the events", history(runJob(t, config).await("dead")), cause) })
 	}

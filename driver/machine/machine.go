@@ -157,6 +157,9 @@ func (m *Machine) awaitAgent(ctx context.Context) error {
 // ID is what Recover needs to find the process.
 func (m *Machine) ID() proc.ID { return m.process.ID }
 
+// Share returns a pidfd of the VM's process.
+func (m *Machine) Share() (*os.File, error) { return m.process.Share() }
+
 // Done is closed when the VM's process has ended.
 func (m *Machine) Done() <-chan struct{} { return m.process.Done() }
 

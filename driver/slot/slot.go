@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -76,6 +77,9 @@ func (s *Slot) Dir() string { return filepath.Join(s.manager.config.DataDir.Slot
 
 // Cgroup holds the slot's hypervisor.
 func (s *Slot) Cgroup() cgroup.Group { return s.manager.config.Cgroup.Child(s.ID) }
+
+// WatchVM returns a pidfd of a running slot's hypervisor.
+func (s *Slot) WatchVM() (*os.File, error) { return s.vm.Share() }
 
 // Done is closed once the VM has ended and its resources are free.
 func (s *Slot) Done() <-chan struct{} { return s.done }

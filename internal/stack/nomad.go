@@ -117,7 +117,8 @@ func (l *launch) startNomadClient(ctx context.Context) error {
 	client, err := l.nomadAgent(NomadClient, 0, portNomadClient, object{
 		"plugin_dir": l.shared("plugins"),
 		"plugin":     []object{{driverBinary: []object{{"config": []object{driver}}}}},
-		"telemetry":  object{"collection_interval": "5s"},
+		// Without publishing, Nomad does not ask the driver for tasks' stats at all.
+		"telemetry": object{"collection_interval": "5s", "publish_allocation_metrics": true},
 		"client": object{
 			"enabled": true, "servers": []string{l.address(portNomadRPC)}, "network_interface": "lo",
 			"alloc_mounts_dir": l.shared("data", NomadClient, "alloc_mounts"),
