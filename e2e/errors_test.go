@@ -112,6 +112,8 @@ func TestAFullDiskRefusesCreatesAndSparesWhatRuns(t *testing.T) {
 			break
 		}
 		Check(t, unix.Fallocate(int(filler.Fd()), 0, size, excess<<19))
+		// btrfs counts the space only once it commits.
+		Check(t, unix.Syncfs(int(filler.Fd())))
 		size += excess << 19
 	}
 
@@ -125,7 +127,7 @@ func TestAFullDiskRefusesCreatesAndSparesWhatRuns(t *testing.T) {
 
 	Check(t, filler.Truncate(0))
 	Eventually(t, func() error {
-		unix.Sync()
+		Check(t, unix.Syncfs(int(filler.Fd())))
 		return disk.Require(1024, dir)
 	})
 	Check(t, client.DeleteSandbox(t.Context(), create(t, api.CreateSandbox{}).ID))

@@ -2,10 +2,12 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -42,15 +44,21 @@ type stdinInput struct {
 	CommandPath
 	Idempotent
 	Close bool `query:"close" doc:"Close the input after these bytes."`
-	data  []byte
+
+	data    []byte
+	refusal error
 }
 
 // Resolve reads the body itself, since huma would refuse an empty one.
 func (in *stdinInput) Resolve(ctx huma.Context) []error {
 	r, w := humago.Unwrap(ctx)
+	_ = ctx.SetReadDeadline(time.Now().Add(bodyTimeout))
 	var err error
-	if in.data, err = io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxStdinBytes)); err != nil {
-		return []error{huma.NewError(http.StatusRequestEntityTooLarge, "stdin takes at most "+strconv.Itoa(api.MaxStdinBytes)+" bytes a call")}
+	in.data, err = io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxStdinBytes))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		in.refusal = api.Problemf(api.CodeTooLarge, "the body is over the limit of %d bytes", api.MaxStdinBytes)
+	} else if err != nil {
+		in.refusal = api.Problemf(api.CodeInvalidRequest, "the body was cut short, and none of it was written")
 	}
 	return nil
 }
@@ -88,6 +96,9 @@ func (s *server) routeCommands() {
 	route(s, huma.Operation{
 		OperationID: "writeStdin", Method: http.MethodPost, Path: command + "/stdin", Summary: "Write to a command's standard input", MaxBodyBytes: api.MaxStdinBytes,
 	}, func(ctx context.Context, caller controlplane.Caller, in *stdinInput) (*struct{}, error) {
+		if in.refusal != nil {
+			return nil, in.refusal
+		}
 		return nil, s.service.WriteStdin(ctx, in.on(caller), in.Sandbox, in.Command, in.data, in.Close)
 	})
 	s.api.OpenAPI().Paths[command+"/stdin"].Post.RequestBody = &huma.RequestBody{

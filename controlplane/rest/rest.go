@@ -22,6 +22,7 @@ import (
 const (
 	prefix       = "/api/v1"
 	maxBodyBytes = 8 << 20
+	bodyTimeout  = time.Minute
 )
 
 type server struct {
@@ -111,7 +112,7 @@ func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 		e.caller.Project, err = s.service.Authenticate(ctx.Context(), strings.TrimSpace(key))
 	}
 	r, _ := humago.Unwrap(ctx)
-	if err == nil && r.ContentLength > ctx.Operation().MaxBodyBytes {
+	if err == nil && r.ContentLength >= ctx.Operation().MaxBodyBytes {
 		err = api.Problemf(api.CodeTooLarge, "the body is %d bytes, over the limit of %d", r.ContentLength, ctx.Operation().MaxBodyBytes-1)
 	}
 	if err != nil {
@@ -130,7 +131,7 @@ func route[In, Out any](s *server, op huma.Operation, handle func(context.Contex
 	}
 	// Huma refuses a body of exactly its limit.
 	op.MaxBodyBytes++
-	op.BodyReadTimeout = time.Minute
+	op.BodyReadTimeout = bodyTimeout
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		e := exchangeOf(ctx)
 		// Left set, the body's deadline would cancel a long call that had no body.
