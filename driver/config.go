@@ -21,16 +21,17 @@ import (
 
 // pluginConfig is the config block of the Nomad client's plugin block.
 type pluginConfig struct {
-	DataDir     string `json:"data_dir"`
-	SocketDir   string `json:"socket_dir"`
-	Hypervisor  string `json:"hypervisor"`
-	Firecracker string `json:"firecracker"`
-	Jailer      string `json:"jailer"`
-	QEMU        string `json:"qemu"`
-	Cgroup      string `json:"cgroup"`
-	FirstUID    int    `json:"first_uid"`
-	HostUID     int    `json:"host_uid"`
-	GatewayUID  int    `json:"gateway_uid"`
+	DataDir        string `json:"data_dir"`
+	SocketDir      string `json:"socket_dir"`
+	Hypervisor     string `json:"hypervisor"`
+	Firecracker    string `json:"firecracker"`
+	Jailer         string `json:"jailer"`
+	QEMU           string `json:"qemu"`
+	Cgroup         string `json:"cgroup"`
+	FirstUID       int    `json:"first_uid"`
+	HostUID        int    `json:"host_uid"`
+	GatewayUID     int    `json:"gateway_uid"`
+	OvercommitDisk bool   `json:"overcommit_disk"`
 }
 
 func parsePluginConfig(packed []byte) (pluginConfig, error) {
@@ -59,14 +60,15 @@ func parsePluginConfig(packed []byte) (pluginConfig, error) {
 
 func (c pluginConfig) slotConfig(log *slog.Logger) slot.Config {
 	return slot.Config{
-		DataDir:     slot.DataDir(c.DataDir),
-		Cgroup:      cgroup.Group(filepath.Clean(c.Cgroup)),
-		FirstUID:    c.FirstUID,
-		Hypervisor:  c.Hypervisor,
-		Firecracker: c.Firecracker,
-		Jailer:      c.Jailer,
-		QEMU:        c.QEMU,
-		Log:         log,
+		DataDir:        slot.DataDir(c.DataDir),
+		Cgroup:         cgroup.Group(filepath.Clean(c.Cgroup)),
+		FirstUID:       c.FirstUID,
+		OvercommitDisk: c.OvercommitDisk,
+		Hypervisor:     c.Hypervisor,
+		Firecracker:    c.Firecracker,
+		Jailer:         c.Jailer,
+		QEMU:           c.QEMU,
+		Log:            log,
 	}
 }
 

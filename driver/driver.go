@@ -23,8 +23,9 @@ type empty = emptypb.Empty
 type driver struct {
 	nomadpb.UnimplementedBasePluginServer
 	nomadpb.UnimplementedDriverServer
-	log    *slog.Logger
-	events events
+	log      *slog.Logger
+	launched time.Time
+	events   events
 	// jobs holds the slots whose command is being followed.
 	jobs sync.Map
 
@@ -38,7 +39,7 @@ type driver struct {
 }
 
 func newDriver(log *slog.Logger) *driver {
-	return &driver{log: log, tasks: map[string]*runningTask{}}
+	return &driver{log: log, launched: time.Now(), tasks: map[string]*runningTask{}}
 }
 
 func (*driver) PluginInfo(context.Context, *empty) (*nomadpb.Info, error) {

@@ -24,6 +24,12 @@ func (d *driver) ExecTask(ctx context.Context, call *nomadpb.ExecCall) (*nomadpb
 		return nil, err
 	}
 	start.Timeout = call.GetTimeout().AsDuration()
+	if start.Timeout > 0 {
+		// The guest enforces the timeout, but cannot be trusted to.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, start.Timeout+10*time.Second)
+		defer cancel()
+	}
 	reply := &nomadpb.ExecReply{}
 	ended, err := guest.Start(ctx, start, nil, agent.Stream{Output: func(output agent.Output) error {
 		kept := &reply.Stdout

@@ -20,6 +20,8 @@ import (
 // jobCommandID names a plain job's command within its guest.
 const jobCommandID = "main"
 
+const maxReattaches = 5
+
 // runJob starts a plain job's command, or with no config finds it again. It then
 // copies the output to Nomad's logs, and ends the slot when the command ends.
 func (d *driver) runJob(t *nomadpb.Task, s *slot.Slot, config *task.Config) error {
@@ -74,19 +76,31 @@ func followJob(t *nomadpb.Task, s *slot.Slot, config *task.Config, started func(
 		}
 	}()
 
-	stream := agent.Stream{Output: logs.write, Started: func(agent.Status) error { started(); return nil }}
-	var status agent.Status
-	if config == nil {
-		status, err = guest.Attach(ctx, jobCommandID, logs.offset, stream)
-	} else {
-		start := startIn(t, append([]string{config.Command}, config.Args...))
-		start.ID, start.Cwd = jobCommandID, config.WorkDir
-		status, err = guest.Start(ctx, start, nil, stream)
+	failures := 0
+	stream := agent.Stream{Output: logs.write, Started: func(agent.Status) error {
+		config, failures = nil, 0
+		started()
+		return nil
+	}}
+	for {
+		var status agent.Status
+		if config == nil {
+			status, err = guest.Attach(ctx, jobCommandID, logs.offset, stream)
+		} else {
+			start := startIn(t, append([]string{config.Command}, config.Args...))
+			start.ID, start.Cwd = jobCommandID, config.WorkDir
+			status, err = guest.Start(ctx, start, nil, stream)
+		}
+		if err == nil {
+			return status, logs.skipTo(status.OutputEnd)
+		}
+		// A guest that is short of memory can go quiet for a while and come back.
+		_, refused := errors.AsType[*agent.Error](err)
+		if failures++; refused || errors.Is(err, agent.ErrProtocol) || failures > maxReattaches || s.Exit() != nil {
+			return status, err
+		}
+		beacon.Wait(ctx, s.Done(), time.Second)
 	}
-	if err == nil {
-		err = logs.skipTo(status.OutputEnd)
-	}
-	return status, err
 }
 
 // startIn runs argv as the task's user, with the task's variables less the tokens

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,11 +14,14 @@ import (
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/nomadpb"
 	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // A handle's state is only the slot's id. The rest is in the slot's own record,
 // which the driver needs even when Nomad has no handle to give.
 const handleVersion = 1
+
+const recoverPatience = 30 * time.Second
 
 type runningTask struct {
 	*nomadpb.Task
@@ -70,12 +74,16 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 	return s, nil
 }
 
-func (d *driver) RecoverTask(_ context.Context, call *nomadpb.RecoverCall) (*empty, error) {
+func (d *driver) RecoverTask(ctx context.Context, call *nomadpb.RecoverCall) (*empty, error) {
 	handle := call.GetHandle()
 	if handle.GetVersion() != handleVersion {
 		return nil, status.Errorf(codes.FailedPrecondition, "the task's handle has version %d, and this driver reads %d", handle.GetVersion(), handleVersion)
 	}
 	manager, err := d.slots()
+	// Nomad fails the allocation at the first error, and does not ask again.
+	for err != nil && time.Since(d.launched) < recoverPatience && beacon.Sleep(ctx, time.Second) {
+		manager, err = d.slots()
+	}
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}

@@ -127,7 +127,7 @@ job "pool" {
       resources {
         # An idle sandbox uses no CPU; a busy one is held to its vCPUs.
         cpu    = 20
-        memory = var.reserve_mb > 0 ? var.reserve_mb : var.memory_mb + 64
+        memory = var.reserve_mb > 0 ? var.reserve_mb : var.memory_mb + 64 + 8 * floor(var.memory_mb / 1024)
       }
 
       # A slot logs nothing, and a collector would cost a process for each.

@@ -118,6 +118,9 @@ func (c Client) call(ctx context.Context, request Request, stream Stream, result
 			refusal = &Error{}
 			return decode(frame, refusal)
 		default:
+			if request.Attach == nil && (request.Start == nil || !request.Start.Follow) {
+				return fmt.Errorf("%w: a stream in answer to a single call", ErrProtocol)
+			}
 			return stream.deliver(frame)
 		}
 	})

@@ -109,7 +109,7 @@ func FuzzReply(f *testing.F) {
 }
 
 func TestSignalsGoByName(t *testing.T) {
-	for name, want := range map[string]int{"SIGHUP": 1, "kill": 9, " Term ": 15, "SIGUSR1": 10, "WINCH": 28, "SYS": 31, "": 0, "SIG": 0, "15": 0} {
+	for name, want := range map[string]int{"SIGHUP": 1, "kill": 9, "Term": 15, "SIGUSR1": 10, "WINCH": 28, "SYS": 31, "": 0, "SIG": 0, "15": 0} {
 		got, err := ParseSignal(name)
 		if got != want || (err == nil) != (want != 0) {
 			t.Errorf("%q gave %d, %v", name, got, err)

@@ -19,8 +19,9 @@ const (
 	QEMU        = "qemu"
 )
 
-// OverheadMB is what a task must reserve beyond its guest's memory.
-const OverheadMB = 64
+// OverheadMB is what a task must reserve beyond its guest's memory: the hypervisor,
+// and the host's page tables for the guest.
+func OverheadMB(memoryMB int) int { return 64 + memoryMB/1024*8 }
 
 // DefaultResources fills in whatever a request leaves unset.
 var DefaultResources = api.Resources{VCPUs: 1, MemoryMB: 512, DiskMB: 8192}
@@ -60,7 +61,7 @@ func (c Config) Shape(reservedMB int) (Shape, error) {
 		Hypervisor: c.Hypervisor,
 		Resources: api.Resources{
 			VCPUs:    cmp.Or(c.VCPUs, DefaultResources.VCPUs),
-			MemoryMB: cmp.Or(c.MemoryMB, reservedMB-OverheadMB),
+			MemoryMB: cmp.Or(c.MemoryMB, reservedMB-OverheadMB(reservedMB)),
 			DiskMB:   cmp.Or(c.DiskMB, DefaultResources.DiskMB),
 		},
 	}
@@ -80,12 +81,12 @@ func (c Config) Shape(reservedMB int) (Shape, error) {
 	case size.VCPUs < 1 || size.VCPUs > 32:
 		return shape, fmt.Errorf("vcpus is %d, and must be from 1 to 32", size.VCPUs)
 	case size.MemoryMB < 128 || size.MemoryMB > 262144:
-		return shape, fmt.Errorf("memory_mb (by default resources.memory less %d) is %d, and must be from 128 to 262144", OverheadMB, size.MemoryMB)
+		return shape, fmt.Errorf("memory_mb (by default resources.memory less the overhead) is %d, and must be from 128 to 262144", size.MemoryMB)
 	case size.DiskMB < 1024 || size.DiskMB > 262144:
 		return shape, fmt.Errorf("disk_mb is %d, and must be from 1024 to 262144", size.DiskMB)
-	case !c.Overcommit && reservedMB < size.MemoryMB+OverheadMB:
+	case !c.Overcommit && reservedMB < size.MemoryMB+OverheadMB(size.MemoryMB):
 		return shape, fmt.Errorf("resources.memory is %d, but a guest of %d MiB needs %d; raise it, or set overcommit = true",
-			reservedMB, size.MemoryMB, size.MemoryMB+OverheadMB)
+			reservedMB, size.MemoryMB, size.MemoryMB+OverheadMB(size.MemoryMB))
 	}
 	return shape, nil
 }

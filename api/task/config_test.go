@@ -30,6 +30,8 @@ func TestAConfigIsCheckedOnBothSidesOfEachLimit(t *testing.T) {
 		{task.Config{Command: "a", DiskMB: 1023}, 192, "disk_mb"},
 		{task.Config{Command: "a", MemoryMB: 512}, 576, ""},
 		{task.Config{Command: "a", MemoryMB: 512}, 575, "needs 576"},
+		{task.Config{Command: "a", MemoryMB: 16384}, 16575, "needs 16576"},
+		{task.Config{Command: "a"}, 16384, ""},
 		{task.Config{Command: "a", MemoryMB: 512, Overcommit: true}, 10, ""},
 	} {
 		if _, err := test.config.Shape(test.reserved); test.refusal == "" {

@@ -53,11 +53,21 @@ func CanClone(dir string) (bool, error) {
 
 // FreeMB is the room left in dir's file system.
 func FreeMB(dir string) (int64, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return 0, fmt.Errorf("measure the free space in %s: %w", dir, err)
+	stat, err := measure(dir)
+	return int64(stat.Bavail) * stat.Bsize >> 20, err
+}
+
+// SizeMB is the whole of dir's file system.
+func SizeMB(dir string) (int64, error) {
+	stat, err := measure(dir)
+	return int64(stat.Blocks) * stat.Bsize >> 20, err
+}
+
+func measure(dir string) (stat unix.Statfs_t, err error) {
+	if err = unix.Statfs(dir, &stat); err != nil {
+		err = fmt.Errorf("measure the space in %s: %w", dir, err)
 	}
-	return int64(stat.Bavail) * stat.Bsize >> 20, nil
+	return stat, err
 }
 
 // Require refuses unless each of dirs has neededMB free beyond the reserve.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/cgroup"
 	"github.com/yurt-sandbox/yurt/driver/jail"
 	"github.com/yurt-sandbox/yurt/driver/netns"
@@ -109,7 +110,7 @@ func (m *Machine) launch(hypervisor vmm.Hypervisor, spec vmm.Spec) (err error) {
 		return err
 	}
 	if err := m.cgroup.Create(cgroup.Limits{
-		MemoryBytes: int64(spec.MemoryMB+hypervisor.OverheadMB()) << 20,
+		MemoryBytes: int64(spec.MemoryMB+task.OverheadMB(spec.MemoryMB)+hypervisor.HeadroomMB()) << 20,
 		CPUPercent:  100*spec.VCPUs + deviceCPUPercent,
 		Tasks:       spec.VCPUs + deviceTasks,
 	}); err != nil {

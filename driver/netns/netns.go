@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
@@ -21,9 +22,17 @@ import (
 // Tap is the device's name in every namespace.
 const Tap = "tap0"
 
+const maxDials = 4
+
 // Namespace has no name and no mount. It lasts while its VM, this handle or a
 // socket in it does, so no crash can leave one behind.
-type Namespace struct{ file *os.File }
+type Namespace struct {
+	file *os.File
+	// dials bounds the threads that a guest can tie up by not answering.
+	dials *semaphore.Weighted
+}
+
+func hold(file *os.File) *Namespace { return &Namespace{file, semaphore.NewWeighted(maxDials)} }
 
 // Create makes a namespace whose tap the user owner may open.
 func Create(owner int) (*Namespace, error) {
@@ -44,7 +53,7 @@ func Create(owner int) (*Namespace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a network namespace: %w", err)
 	}
-	return &Namespace{file}, nil
+	return hold(file), nil
 }
 
 // OfProcess opens the namespace that a VM is in.
@@ -53,7 +62,7 @@ func OfProcess(pid int) (*Namespace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Namespace{file}, nil
+	return hold(file), nil
 }
 
 // Close lets go of the namespace.
@@ -77,6 +86,10 @@ func (n *Namespace) Do(f func() error) error {
 
 // DialAgent connects to the guest's agent.
 func (n *Namespace) DialAgent(ctx context.Context) (conn net.Conn, err error) {
+	if err := n.dials.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer n.dials.Release(1)
 	err = n.Do(func() (err error) {
 		// A literal address is dialled on this thread. Keepalives would wake idle guests.
 		dialer := net.Dialer{KeepAlive: -1}
@@ -116,6 +129,11 @@ func openTap() (*os.File, error) {
 func createTap(owner int) error {
 	err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// The firewall never sees ARP, and each request answered would add an entry to a
+	// table whose limit the whole host shares. Neither end needs ARP.
+	if err := os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("8"), 0); err != nil {
 		return err
 	}
 	tap, err := openTap()

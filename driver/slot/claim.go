@@ -50,8 +50,12 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s, err = m.held(claim.Sandbox); s != nil || err != nil {
-		return s, false, err
+	if s, err = m.held(claim.Sandbox); err != nil {
+		return nil, false, err
+	} else if s != nil {
+		// From now on a late release by the earlier attempt is refused.
+		s.sandbox = claim.Sandbox
+		return s, false, nil
 	}
 	if refusal != nil {
 		return nil, false, refusal
@@ -94,16 +98,13 @@ func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
 	if exit := s.Exit(); exit != nil {
 		return errors.New(exit.Reason)
 	}
-	if s.identified {
-		return nil
+	if err := s.save(); err != nil || s.identified {
+		return err
 	}
 	// Announced afterwards, so that the refill does not compete with the claim.
 	defer s.manager.update(func() {})
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	if err := s.save(); err != nil {
-		return err
-	}
 	if err := s.vm.Resume(ctx); err != nil {
 		return err
 	}
@@ -118,11 +119,19 @@ func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
 func (m *Manager) Release(_ context.Context, sandbox hostapi.Sandbox) error {
 	m.mu.Lock()
 	s, err := m.held(sandbox)
+	// Condemned under the same lock, so that no newer claim can slip in between.
+	condemned := s != nil && s.exit == nil
+	if condemned {
+		s.exit = &Exit{Reason: "the sandbox was deleted", At: time.Now()}
+	}
 	m.mu.Unlock()
 	if s == nil {
 		return err
 	}
-	s.End(Exit{Reason: "the sandbox was deleted"})
+	if condemned {
+		s.vm.Kill()
+	}
+	<-s.done
 	return s.remove()
 }
 

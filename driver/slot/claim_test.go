@@ -123,8 +123,9 @@ func TestAClaimTakesOnlyItsOwnKindOfSlot(t *testing.T) {
 func TestAStaleGenerationIsRefused(t *testing.T) {
 	m := open(t, cloneGolden(t))
 	s := startClaimed(t, m, "current")
-	stale := claimFor("current")
-	stale.Sandbox.Generation--
+	stale, newer := claimFor("current"), claimFor("current")
+	newer.Sandbox.Generation++
+	Equal(t, "the sandbox of a newer claim", Must(m.Claim(t.Context(), newer))(t).Sandbox, newer.Sandbox)
 	_, claimErr := m.Claim(t.Context(), stale)
 	_, dialErr := m.Dial(t.Context(), stale.Sandbox)
 	for call, err := range map[string]error{"claim": claimErr, "dial": dialErr, "release": m.Release(t.Context(), stale.Sandbox)} {

@@ -73,7 +73,7 @@ func TestConfinement(t *testing.T) {
 	})
 
 	t.Run("is in a limited cgroup", func(t *testing.T) {
-		memory := strconv.Itoa((testShape.Resources.MemoryMB + m.hypervisor.OverheadMB()) << 20)
+		memory := strconv.Itoa((testShape.Resources.MemoryMB + 64 + m.hypervisor.HeadroomMB()) << 20)
 		limits := map[string]string{"memory/%s/memory.limit_in_bytes": memory, "cpu/%s/cpu.cfs_quota_us": "150000", "pids/%s/pids.max": "129"}
 		if cgroup.Version() == 2 {
 			limits = map[string]string{"%s/memory.max": memory, "%s/cpu.max": "150000 100000", "%s/pids.max": "129"}
@@ -113,6 +113,18 @@ func TestConfinement(t *testing.T) {
 			t.Errorf("the routes are %v", routes)
 		}
 		Equal(t, "the guest's default route", sh(t, s, "ip route show default"), "")
+	})
+
+	t.Run("cannot add to the host's neighbour table", func(t *testing.T) {
+		// The probe is broadcast with a made-up sender, which the kernel would remember.
+		Check(t, namespace.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/conf/"+netns.Tap+"/rp_filter", []byte("0"), 0) }))
+		sh(t, s, `python3 -ISc "import _socket as s; p = s.socket(s.AF_PACKET, s.SOCK_RAW); p.bind(('eth0', 0))
+p.send(bytes.fromhex('ffffffffffff 020000000007 0806 0001 0800 06 04 0001 020000000007 c6336407 000000000000') + s.inet_aton('`+agent.HostIP+`'))"`)
+		var neighbours []netlink.Neigh
+		Check(t, namespace.Do(func() (err error) { neighbours, err = netlink.NeighList(0, netlink.FAMILY_V4); return err }))
+		if len(neighbours) != 1 {
+			t.Errorf("the neighbours are %v", neighbours)
+		}
 	})
 
 	t.Run("cannot reach a socket in its namespace", func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -53,6 +54,8 @@ func TestVMsOutliveTheirManager(t *testing.T) {
 		t.Fatalf("the first manager ended with %v: %s", err, output)
 	}
 
+	// The VMs must be picked up even if Firecracker has gone missing.
+	config.Hypervisor, config.Firecracker = task.QEMU, ""
 	m := open(t, config)
 	Equal(t, "the VMs left", len(ProcessesOf(testFirstUID, UIDCount)), 2)
 	survivor, r := m.Get("claimed"), &result{}
@@ -63,8 +66,9 @@ func TestVMsOutliveTheirManager(t *testing.T) {
 
 	Must(m.Claim(t.Context(), claimFor("later")))(t)
 	Equal(t, "the recovered warm slot's name", sh(t, m.Get("warm"), "echo $HOSTNAME"), "later")
-	if fresh := startWarm(t, m); fresh.UID == survivor.UID || fresh.UID == m.Get("warm").UID {
-		t.Errorf("a new VM was given the uid %d, which is in use", fresh.UID)
+	uid := Must(m.takeUID())(t)
+	if m.returnUID(uid); uid == survivor.UID || uid == m.Get("warm").UID {
+		t.Errorf("a new VM would get the uid %d, which is in use", uid)
 	}
 }
 
@@ -119,6 +123,17 @@ func TestAStartThatFailsLeavesNothing(t *testing.T) {
 	_, err = m.Start(t.Context(), blank, func(string) {})
 	Contains(t, "the error for a disk with no file system", fmt.Sprint(err), "switch to the root disk")
 	wantNothingLeft(t, m)
+}
+
+func TestASlotIsRefusedADiskThatCouldNotBeKept(t *testing.T) {
+	config := cloneGolden(t)
+	config.OvercommitDisk = false
+	m := open(t, config)
+	startWarm(t, m)
+	greedy := warmSpec()
+	greedy.Shape.Resources.DiskMB = int(Must(disk.SizeMB(string(config.DataDir)))(t)) - testShape.Resources.DiskMB
+	_, err := m.Start(t.Context(), greedy, nil)
+	Equal(t, "the code", api.CodeOf(err), api.CodeDiskFull)
 }
 
 func TestADamagedBaseSnapshotIsRebuilt(t *testing.T) {

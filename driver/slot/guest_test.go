@@ -79,6 +79,16 @@ func TestGuest(t *testing.T) {
 		}
 	})
 
+	t.Run("survives a workload that removes its cgroups", func(t *testing.T) {
+		for range 3 {
+			sh(t, s, "sleep 0.1; rmdir /sys/fs/cgroup/workload/*/ 2>/dev/null; true")
+		}
+	})
+
+	t.Run("leaves the agent room for threads", func(t *testing.T) {
+		sh(t, s, "test $(< /sys/fs/cgroup/workload/pids.max) -lt $(( $(< /proc/sys/kernel/threads-max) - 128 ))")
+	})
+
 	t.Run("survives root's signals to PID 1", func(t *testing.T) {
 		sh(t, s, "for signal in TERM INT QUIT HUP ABRT KILL USR1; do kill -$signal 1; done")
 		Equal(t, "the output afterwards", sh(t, s, "echo alive"), "alive")

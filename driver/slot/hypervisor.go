@@ -23,16 +23,12 @@ const AutoHypervisor = "auto"
 // probeTimeout is many times what a boot takes on working KVM.
 var probeTimeout = 10 * time.Second
 
+// attachers pick up VMs that are already running, whichever hypervisor is chosen now.
+var attachers = map[string]vmm.Hypervisor{task.Firecracker: &firecracker.Hypervisor{}, task.QEMU: &qemu.Hypervisor{}}
+
 func (m *Manager) chooseHypervisor(ctx context.Context) error {
-	m.hypervisors = map[string]vmm.Hypervisor{}
 	fast, fastErr := firecracker.New(ctx, m.config.Firecracker, m.config.Jailer)
-	if fastErr == nil {
-		m.hypervisors[task.Firecracker] = fast
-	}
 	slow, slowErr := qemu.New(ctx, m.config.QEMU)
-	if slowErr == nil {
-		m.hypervisors[task.QEMU] = slow
-	}
 
 	switch m.config.Hypervisor {
 	case task.Firecracker:
@@ -63,17 +59,22 @@ func (m *Manager) chooseHypervisor(ctx context.Context) error {
 }
 
 // probe boots a guest, because some KVMs create VMs that never get through early
-// boot. The answer is kept until the machine or Firecracker changes.
+// boot. The answer is kept until the machine restarts or Firecracker changes, and a
+// failure for an hour at most, since the host may only have been busy.
 func (m *Manager) probe(ctx context.Context, hypervisor vmm.Hypervisor) error {
-	type verdict struct{ Key, Failure string }
+	type verdict struct {
+		Key, Failure string
+		At           time.Time
+	}
 	boot, err := proc.BootID()
 	if err != nil {
 		return err
 	}
 	path := filepath.Join(string(m.config.DataDir), "kvm-probe.json")
 	var known verdict
-	if key := digest(boot, hypervisor.Class()); atomicfile.ReadJSON(path, &known) != nil || known.Key != key {
-		known = verdict{Key: key}
+	if key := digest(boot, hypervisor.Class()); atomicfile.ReadJSON(path, &known) != nil || known.Key != key ||
+		known.Failure != "" && time.Since(known.At) > time.Hour {
+		known = verdict{Key: key, At: time.Now()}
 		template, err := m.config.DataDir.Templates().Get(api.DefaultTemplate)
 		if err != nil {
 			return err

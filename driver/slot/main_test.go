@@ -54,7 +54,7 @@ func withGolden(run func() int) (code int, err error) {
 		return 0, err
 	}
 	ctx := context.Background()
-	top, err := os.MkdirTemp("", "slot")
+	top, err := TempDir("slot")
 	if err != nil {
 		return 0, err
 	}
@@ -84,7 +84,7 @@ func withGolden(run func() int) (code int, err error) {
 func testConfig(dir DataDir) Config {
 	find := func(name string) string { path, _ := setup.Find(name); return path }
 	return Config{
-		DataDir: dir, Cgroup: cgroup.Group("yurt-test-" + digest(dir)), FirstUID: testFirstUID, Log: slog.Default(),
+		DataDir: dir, Cgroup: cgroup.Group("yurt-test-" + digest(dir)), FirstUID: testFirstUID, OvercommitDisk: true, Log: slog.Default(),
 		Hypervisor: Hypervisor(), Firecracker: find("firecracker"), Jailer: find("jailer"), QEMU: find("qemu-system-x86_64"),
 	}
 }

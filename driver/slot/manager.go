@@ -31,6 +31,8 @@ type Config struct {
 	DataDir  DataDir
 	Cgroup   cgroup.Group
 	FirstUID int
+	// OvercommitDisk starts a slot even if every slot could not then fill its disk.
+	OvercommitDisk bool
 	// Hypervisor is "firecracker", "qemu", or "auto" for the first that works.
 	Hypervisor string
 	// The programs' paths.
@@ -43,11 +45,10 @@ type Manager struct {
 	config Config
 	lock   *os.File
 	// hypervisor starts new VMs. Recovered ones may be under another.
-	hypervisor  vmm.Hypervisor
-	hypervisors map[string]vmm.Hypervisor
-	fallback    string
-	builds      singleflight.Group
-	changed     beacon.Beacon
+	hypervisor vmm.Hypervisor
+	fallback   string
+	builds     singleflight.Group
+	changed    beacon.Beacon
 
 	mu        sync.Mutex
 	slots     map[string]*Slot
@@ -77,8 +78,9 @@ func Open(ctx context.Context, config Config) (_ *Manager, err error) {
 			_ = m.lock.Close()
 		}
 	}()
+	// Leftovers that will not go must not keep the living VMs from being picked up.
 	if err := m.clearScratch(); err != nil {
-		return nil, err
+		config.Log.Error("cannot clear unfinished work", "error", err)
 	}
 	records, err := m.readRecords()
 	if err != nil {
@@ -180,11 +182,4 @@ func (m *Manager) returnUID(uid int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.uids, uid)
-}
-
-// requireSpace looks at the parent too: where the data directory is a mounted
-// sparse image, it is the file system around that which fills first.
-func (m *Manager) requireSpace(neededMB int) error {
-	dir := string(m.config.DataDir)
-	return disk.Require(neededMB, dir, filepath.Dir(dir))
 }

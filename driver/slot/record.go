@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,9 +16,10 @@ import (
 )
 
 const (
-	recordVersion = 1
-	recordFile    = "slot.json"
-	syncDelay     = time.Second
+	recordVersion   = 1
+	recordFile      = "slot.json"
+	syncDelay       = time.Second
+	recoverAttempts = 10
 )
 
 // record is a slot on disk. It is first written when the slot is ready, so a
@@ -40,12 +42,13 @@ func (s *Slot) save() error {
 	if s.vm != nil {
 		r.Process = s.vm.ID()
 	}
-	// Only a power cut needs the sync, and a claim should not wait for it.
-	path := filepath.Join(s.Dir(), recordFile)
-	if r.Sandbox.ID != "" {
+	// Only a power cut needs the sync. A claim does not wait for it, but a record
+	// that guards a sandbox's disk is never replaced by one that might be lost.
+	path, claimed := filepath.Join(s.Dir(), recordFile), r.Sandbox.ID != ""
+	if claimed && r.Exit == nil {
 		time.AfterFunc(syncDelay, func() { _ = atomicfile.Sync(path) })
 	}
-	return atomicfile.WriteJSON(path, r, atomicfile.Options{Mode: 0o600, NoSync: true})
+	return atomicfile.WriteJSON(path, r, atomicfile.Options{Mode: 0o600, NoSync: !claimed || r.Exit == nil})
 }
 
 func (s *Slot) saveOrLog() {
@@ -64,16 +67,18 @@ func (m *Manager) readRecords() ([]record, error) {
 	for _, entry := range entries {
 		dir := filepath.Join(m.config.DataDir.Slots(), entry.Name())
 		var r record
-		switch err := atomicfile.ReadJSON(filepath.Join(dir, recordFile), &r); {
-		case errors.Is(err, fs.ErrNotExist):
+		err := atomicfile.ReadJSON(filepath.Join(dir, recordFile), &r)
+		// A power cut can leave an unsynced record empty.
+		_, torn := errors.AsType[*json.SyntaxError](err)
+		switch {
+		case torn || errors.Is(err, fs.ErrNotExist):
 			if err := machine.Clear(dir, m.config.Cgroup.Child(entry.Name())); err != nil {
-				return nil, err
+				m.config.Log.Error("cannot clear an unfinished slot", "folder", dir, "error", err)
 			}
 		case err != nil:
-			// One damaged record must cost neither the host nor that slot's disk.
-			m.config.Log.Error("a slot's record is unreadable; leaving its files alone", "folder", dir, "error", err)
-		case r.Version != recordVersion:
-			return nil, fmt.Errorf("%s has format %d, and this driver reads %d", dir, r.Version, recordVersion)
+			return nil, err
+		case r.Version != recordVersion || attachers[r.Hypervisor] == nil:
+			return nil, fmt.Errorf("%s has format %d for %q, which is not one that this driver reads", dir, r.Version, r.Hypervisor)
 		default:
 			records = append(records, r)
 			if r.Exit == nil {
@@ -95,9 +100,13 @@ func (m *Manager) recoverSlot(r record) {
 		}
 	})
 	if r.Exit == nil {
-		err := fmt.Errorf("%s is no longer installed", r.Hypervisor)
-		if hypervisor := m.hypervisors[r.Hypervisor]; hypervisor != nil {
-			s.vm, err = machine.Recover(hypervisor, vmDir(s.Dir()), s.Cgroup(), r.Process)
+		var err error
+		// Giving up ends the VM, which is too much for a passing shortage.
+		for range recoverAttempts {
+			if s.vm, err = machine.Recover(attachers[r.Hypervisor], vmDir(s.Dir()), s.Cgroup(), r.Process); err == nil || errors.Is(err, proc.ErrGone) {
+				break
+			}
+			time.Sleep(time.Second)
 		}
 		if err == nil {
 			go s.watch()

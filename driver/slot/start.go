@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 
 func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 	m := s.manager
-	if err := m.requireSpace(0); err != nil {
+	if err := cmp.Or(m.requireSpace(0), m.requireRoomForAll()); err != nil {
 		return err
 	}
 	base, err := m.base(ctx, s.Shape, report)

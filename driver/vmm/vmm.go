@@ -3,6 +3,8 @@ package vmm
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -49,12 +51,13 @@ type Hypervisor interface {
 	Name() string
 	// Class differs between hypervisors that cannot restore each other's snapshots.
 	Class() string
-	// OverheadMB bounds the memory that it uses beyond the guest's.
-	OverheadMB() int
+	// HeadroomMB is memory that it may use beyond what its task reserves.
+	HeadroomMB() int
 	// Prepare lays out spec.Dir and returns the process to start. The caller
 	// closes the command's files.
 	Prepare(spec Spec, network *netns.Namespace) (jail.Command, error)
-	// Attach controls the process that was started for dir, by whomever.
+	// Attach controls the process that was started for dir, by whomever. It works on
+	// the zero value, so that a VM can be recovered whatever became of its program.
 	Attach(dir string) VM
 }
 
@@ -99,7 +102,11 @@ func Keep(source, target string, mode os.FileMode) error {
 	if err := os.Rename(source, target); err != nil {
 		return err
 	}
-	if err := os.Lchown(target, 0, 0); err != nil {
+	// The jail's user may have put a link in its place.
+	if info, err := os.Lstat(target); err != nil || !info.Mode().IsRegular() {
+		return errors.Join(fmt.Errorf("the hypervisor left no regular file at %s", source), err)
+	}
+	if err := os.Chown(target, 0, 0); err != nil {
 		return err
 	}
 	return os.Chmod(target, mode)

@@ -4,13 +4,18 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
 const (
 	cgroupRoot   = "/sys/fs/cgroup"
 	workloadPath = cgroupRoot + "/workload"
+	// maxWorkloadTasks is below the kernel's 32768 process ids.
+	maxWorkloadTasks = 30_000
 )
 
 // cgroups gives each command a cgroup, which no fork, setsid or double fork
@@ -32,20 +37,50 @@ func newCgroups() (*cgroups, error) {
 	if err := os.Mkdir(workloadPath, 0o755); err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{cgroupRoot, workloadPath} {
-		if err := os.WriteFile(dir+"/cgroup.subtree_control", []byte("+memory"), 0); err != nil {
+	text, err := os.ReadFile("/proc/sys/kernel/threads-max")
+	if err != nil {
+		return nil, err
+	}
+	threads, err := strconv.Atoi(string(bytes.TrimSpace(text)))
+	if err != nil {
+		return nil, err
+	}
+	for _, setting := range [][2]string{
+		{cgroupRoot + "/cgroup.subtree_control", "+memory +pids"},
+		{workloadPath + "/cgroup.subtree_control", "+memory"},
+		// Go dies when it cannot start a thread, so a fork bomb must leave it some.
+		{workloadPath + "/pids.max", strconv.Itoa(min(threads*3/4, maxWorkloadTasks))},
+	} {
+		if err := os.WriteFile(setting[0], []byte(setting[1]), 0); err != nil {
 			return nil, err
 		}
 	}
 	return &cgroups{spare: make(chan *cgroup, 8)}, nil
 }
 
-func (c *cgroups) take() (*cgroup, error) {
+// use calls start with a cgroup, and returns that if start succeeds. The workload
+// is root and may have spoilt a spare one, so a failure there is not final.
+func (c *cgroups) use(start func(*cgroup) error) (*cgroup, error) {
 	select {
 	case spare := <-c.spare:
-		return spare, nil
+		if start(spare) == nil {
+			return spare, nil
+		}
+		spare.remove()
 	default:
 	}
+	fresh, err := c.create()
+	if err != nil {
+		return nil, agent.Errorf(agent.CodeStartFailed, "cannot make the command's cgroup: %v", err)
+	}
+	if err := start(fresh); err != nil {
+		fresh.release()
+		return nil, err
+	}
+	return fresh, nil
+}
+
+func (c *cgroups) create() (*cgroup, error) {
 	path := fmt.Sprintf("%s/%d", workloadPath, c.next.Add(1))
 	if err := os.Mkdir(path, 0o755); err != nil {
 		return nil, err
@@ -82,6 +117,10 @@ func (c *cgroup) release() {
 		default:
 		}
 	}
+	c.remove()
+}
+
+func (c *cgroup) remove() {
 	_ = syscall.Close(c.fd)
 	_ = os.Remove(c.path)
 }

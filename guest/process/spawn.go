@@ -33,29 +33,28 @@ func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
 		return nil, agent.Errorf(agent.CodeStartFailed, "cannot open the command's streams: %v", err)
 	}
 	defer streams.closeChildEnds()
-	cgroup, err := t.cgroups.take()
-	if err != nil {
-		streams.closeOwnEnds()
-		return nil, agent.Errorf(agent.CodeStartFailed, "cannot make the command's cgroup: %v", err)
-	}
 
+	var pid int
+	var exited <-chan syscall.WaitStatus
 	started := time.Now()
-	pid, exited, err := t.reaper.start(plan.executable, plan.argv, &syscall.ProcAttr{
-		Dir:   plan.cwd,
-		Env:   plan.env,
-		Files: []uintptr{streams.child[0].Fd(), streams.child[1].Fd(), streams.child[2].Fd()},
-		Sys: &syscall.SysProcAttr{
-			Setsid:      true,
-			Setctty:     spec.Terminal,
-			Credential:  &plan.account.Credential,
-			UseCgroupFD: true,
-			CgroupFD:    cgroup.fd,
-		},
+	group, err := t.cgroups.use(func(group *cgroup) (err error) {
+		pid, exited, err = t.reaper.start(plan.executable, plan.argv, &syscall.ProcAttr{
+			Dir:   plan.cwd,
+			Env:   plan.env,
+			Files: []uintptr{streams.child[0].Fd(), streams.child[1].Fd(), streams.child[2].Fd()},
+			Sys: &syscall.SysProcAttr{
+				Setsid:      true,
+				Setctty:     spec.Terminal,
+				Credential:  &plan.account.Credential,
+				UseCgroupFD: true,
+				CgroupFD:    group.fd,
+			},
+		})
+		return plan.explain(err)
 	})
 	if err != nil {
 		streams.closeOwnEnds()
-		cgroup.release()
-		return nil, plan.explain(err)
+		return nil, err
 	}
 	return &Command{
 		Log:     output.NewLog(t.outputLimit),
@@ -64,7 +63,7 @@ func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
 		input:   startInput(streams, stdin, spec.OpenStdin || spec.Terminal),
 		exited:  exited,
 		started: started,
-		cgroup:  cgroup,
+		cgroup:  group,
 		status:  agent.Status{ID: spec.ID, Summary: summarize(spec), PID: pid, StartedAt: started.UnixNano()},
 	}, nil
 }
@@ -151,6 +150,10 @@ func isDirectory(path string) bool {
 // explain turns the kernel's terse answers to exec into their usual causes.
 func (p plan) explain(err error) error {
 	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.EAGAIN):
+		return agent.Errorf(agent.CodeTooManyCommands, "the sandbox has reached its limit of processes and threads; kill a command")
 	case errors.Is(err, syscall.ENOENT):
 		return agent.Errorf(agent.CodeExecutableNotFound, "%q needs an interpreter or loader that the sandbox lacks; check its #! line", p.executable)
 	case errors.Is(err, syscall.EACCES):

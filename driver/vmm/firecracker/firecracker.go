@@ -60,8 +60,8 @@ func (*Hypervisor) Name() string { return task.Firecracker }
 // Class implements vmm.Hypervisor.
 func (h *Hypervisor) Class() string { return h.class }
 
-// OverheadMB implements vmm.Hypervisor.
-func (*Hypervisor) OverheadMB() int { return task.OverheadMB }
+// HeadroomMB implements vmm.Hypervisor.
+func (*Hypervisor) HeadroomMB() int { return 0 }
 
 // rootLink leads to the jail by a short path that does not depend on the binary's name.
 func rootLink(dir string) string { return filepath.Join(dir, "root") }

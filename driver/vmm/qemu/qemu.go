@@ -23,6 +23,10 @@ import (
 // idle guest ticks 250 times a second.
 const cpuModel = "qemu64,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+lahf-lm,+rdrand,-svm"
 
+// Emulation has no speculation to mitigate. Translated code is cached by address,
+// so random addresses would have each program translated anew at every start.
+const kernelArgs = vmm.KernelArgs + " reboot=t tsc=reliable mitigations=off norandmaps"
+
 // Hypervisor implements vmm.Hypervisor.
 type Hypervisor struct {
 	binary, version string
@@ -54,11 +58,11 @@ func (*Hypervisor) Name() string { return task.QEMU }
 
 // Class implements vmm.Hypervisor. The rate is rounded, as it varies between boots.
 func (h *Hypervisor) Class() string {
-	return fmt.Sprintf("%s; %s; %d MHz", h.version, cpuModel, (h.tscKHz+500)/1000)
+	return fmt.Sprintf("%s; %s; %s; %d MHz", h.version, cpuModel, kernelArgs, (h.tscKHz+500)/1000)
 }
 
-// OverheadMB implements vmm.Hypervisor.
-func (*Hypervisor) OverheadMB() int { return 192 }
+// HeadroomMB implements vmm.Hypervisor. It is for translated code.
+func (*Hypervisor) HeadroomMB() int { return 128 }
 
 // Attach implements vmm.Hypervisor.
 func (*Hypervisor) Attach(dir string) vmm.VM {
@@ -146,8 +150,7 @@ func (h *Hypervisor) argv(spec vmm.Spec) []string {
 	if spec.Snapshot != "" {
 		return append(argv, "-S", "-incoming", "defer")
 	}
-	// Emulation has no speculation to mitigate.
 	return append(argv,
 		"-kernel", "/"+vmm.KernelFile, "-initrd", "/"+vmm.InitramfsFile,
-		"-append", fmt.Sprintf("%s reboot=t mitigations=off tsc=reliable tsc_early_khz=%d", vmm.KernelArgs, h.tscKHz))
+		"-append", fmt.Sprintf("%s tsc_early_khz=%d", kernelArgs, h.tscKHz))
 }
