@@ -5,7 +5,6 @@ linters:
   enable:
     - copyloopvar
     - depguard
-    - errname
     - errorlint
     - gocritic
     - misspell

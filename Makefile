@@ -1,9 +1,10 @@
 # Whatever needs root gets it through sudo; the build itself never does.
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH)")
+KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
 export RAPID_SEED := 1
-GO_TEST := go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
 .PHONY: help build run test lint unit e2e firecracker bench generate test-tools

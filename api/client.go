@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -59,9 +60,18 @@ func call[Result any](ctx context.Context, c *Client, method, path string, body 
 	if err != nil {
 		return result, err
 	}
-	err = c.retry(ctx, func(func()) error {
+	return exchange[Result](ctx, c, r)
+}
+
+func exchange[Result any](ctx context.Context, c *Client, r *request) (result Result, err error) {
+	err = c.retry(ctx, func(progress func()) error {
+		began := time.Now()
 		response, err := c.send(ctx, r)
 		if err != nil {
+			// A long call that a restart cut off was going well until then.
+			if cutOff := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET); cutOff && time.Since(began) > 10*time.Second {
+				progress()
+			}
 			return err
 		}
 		defer response.Body.Close()

@@ -1,17 +1,35 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 func sandboxPath(id string) string { return "/sandboxes/" + url.PathEscape(id) }
 
-// CreateSandbox returns once the sandbox can run a command.
+// CreateSandbox returns once the sandbox can run a command. If ctx ends first, it
+// takes up to five seconds more to delete what it began.
 func (c *Client) CreateSandbox(ctx context.Context, create CreateSandbox) (Sandbox, error) {
-	return call[Sandbox](ctx, c, http.MethodPost, "/sandboxes", create)
+	r, err := newRequest(http.MethodPost, "/sandboxes", create)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return Sandbox{}, err
+	}
+	sandbox, err := exchange[Sandbox](ctx, c, r)
+	if err == nil || ctx.Err() == nil {
+		return sandbox, err
+	}
+	// The server carries on with a create that has a key, and the key gives its id.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	r.header.Set("Prefer", "respond-async")
+	if begun, recallErr := exchange[Sandbox](ctx, c, r); recallErr == nil {
+		_ = c.DeleteSandbox(ctx, begun.ID)
+	}
+	return Sandbox{}, err
 }
 
 // Sandbox describes one sandbox.

@@ -19,6 +19,9 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 		return api.Sandbox{}, err
 	}
 	row, err := s.recordCreate(ctx, caller, create)
+	if err == nil && row.State == api.StateFailed && !caller.Async {
+		err = notRunning(row)
+	}
 	if err != nil || row.State != api.StateCreating {
 		return describe(row), err
 	}
@@ -76,7 +79,24 @@ var errAbandoned = api.Problemf(api.CodeUnavailable, "another attempt at this cr
 func (s *Service) finishCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
 	search := &search{Service: s, row: row}
 	cause := search.run(ctx)
-	row = search.row
+	return s.settleCreate(search.row, cause, search.mayHold)
+}
+
+// resumeCreate takes over from a replica that died. If the caller has neither the
+// id nor a key, it saw only an error, and a sandbox would be one that nobody knows of.
+func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
+	keyed, err := s.store.HasKey(ctx, row.ID)
+	if err != nil {
+		return row, err
+	}
+	if keyed || row.Announced {
+		return s.finishCreate(ctx, row)
+	}
+	return s.settleCreate(row, errAbandoned, row.Host != "")
+}
+
+// settleCreate undoes a create that has not ended in a running sandbox.
+func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (store.Sandbox, error) {
 	switch {
 	case cause == nil && row.State == api.StateRunning:
 		return row, nil
@@ -102,7 +122,7 @@ func (s *Service) finishCreate(ctx context.Context, row store.Sandbox) (store.Sa
 			return row, cause
 		}
 	}
-	if search.mayHold {
+	if mayHold {
 		// If the host is out of reach, the next comparison with it finds this.
 		_ = s.fleet.Slots(row.Host).Release(ctx, row.Ref())
 	}

@@ -43,7 +43,7 @@ func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
 		}
 		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
 			s.log.Warn("a host did not release a sandbox", "host", row.Host, "sandbox", row.ID, "error", err)
-			return api.Problemf(api.CodeUnavailable, "host %s is not answering; the deletion is recorded, and finishes when it does", row.Host)
+			return hostFailure(row.Host, err, "the deletion is recorded, and will be finished")
 		}
 	}
 	return s.store.MarkDeleted(ctx, row.ID)

@@ -107,7 +107,7 @@ func (s *Service) checkHostable(shape task.Shape) error {
 	largest := 0
 	for _, host := range hosts {
 		templates = append(templates, host.Templates...)
-		largest = max(largest, host.MemoryMB-task.OverheadMB)
+		largest = max(largest, host.MemoryMB-task.OverheadMB(host.MemoryMB))
 	}
 	if !slices.Contains(templates, shape.Template) {
 		slices.Sort(templates)

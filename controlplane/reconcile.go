@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// interruptedAfter is many of a waiting create's rounds, each of which touches it.
-	interruptedAfter = 3 * time.Second
+	// interruptedAfter is several of the beats by which a live create shows itself.
+	interruptedAfter = 4 * time.Second
 	passTimeout      = time.Minute
 	hostsAtOnce      = 16
 )
@@ -103,7 +103,7 @@ func (s *Service) finishLater(row store.Sandbox) {
 		defer s.adopted.Delete(work)
 		var err error
 		if row.State == api.StateCreating {
-			_, err = s.finishCreate(s.life, row)
+			_, err = s.resumeCreate(s.life, row)
 		} else {
 			err = s.finishDelete(s.life, row)
 		}
@@ -149,6 +149,9 @@ func (s *Service) compareHost(ctx context.Context, host string) error {
 		slot, present := held[placement.ID]
 		delete(held, placement.ID)
 		switch {
+		case placement.State == api.StateFailed && slot.State == hostapi.SlotClaimed:
+			// The create was given up without hearing that its claim had landed.
+			errs = append(errs, s.fleet.Slots(host).Release(ctx, placement.Sandbox))
 		case placement.State != api.StateRunning:
 		case !present:
 			errs = append(errs, s.markLost(ctx, placement.Sandbox, "its host no longer has it"))

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,6 +19,8 @@ const (
 	roundInterval = 250 * time.Millisecond
 	// fullPatience is how long a create that named no wait gives a full cluster.
 	fullPatience = 5 * time.Second
+	// failurePatience is how long it gives starts that fail for no lasting reason.
+	failurePatience = 2 * time.Second
 )
 
 // search is one create's hunt for a slot. Waiting in the record is what asks for
@@ -29,10 +32,20 @@ type search struct {
 	mayHold bool
 	// obstacle is the best explanation so far, should time run out.
 	obstacle error
+	// firstFailure is when a slot first failed to start during this create.
+	firstFailure time.Time
 }
 
 // run returns nil once the row is no longer creating, whoever moved it on.
 func (s *search) run(ctx context.Context) error {
+	beating, stop := context.WithCancel(ctx)
+	defer stop()
+	go func(id string) {
+		for beacon.Sleep(beating, time.Second) {
+			_ = s.store.Touch(ctx, id)
+		}
+	}(s.row.ID)
+
 	for round := 0; ; round++ {
 		changed := s.fleet.Changed.Next()
 		err := s.tryHosts(ctx)
@@ -55,7 +68,7 @@ func (s *search) run(ctx context.Context) error {
 }
 
 func (s *search) reread(ctx context.Context) error {
-	row, err := s.store.Touch(ctx, s.row.ID)
+	row, err := s.store.Sandbox(ctx, s.row.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return errAbandoned
 	} else if err == nil {
@@ -118,7 +131,7 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 		// Another host may serve instead. If this one did claim, that copy is never
 		// handed out, and is released when the host is next compared with the record.
 		s.log.Warn("a host did not answer a claim", "host", s.row.Host, "sandbox", ref.ID, "error", err)
-		s.obstacle = api.Problemf(api.CodeUnavailable, "host %s is not answering; try again shortly", s.row.Host)
+		s.obstacle = hostFailure(s.row.Host, err, "try again shortly")
 		return false, nil
 	case err == nil:
 		row, err := s.store.MarkRunning(ctx, ref, slot)
@@ -153,11 +166,16 @@ func (s *search) hopeless(ctx context.Context) error {
 	}
 	problem := problems[s.row.Pool]
 	full := problem.Code == api.CodeNoCapacity
+	total := s.fleet.Total(s.row.Pool)
 	if !full && problem.At.After(s.row.CreatedAt) {
-		return api.Problemf(problem.Code, "the sandbox's VM could not be started: %s", problem.Detail)
+		s.obstacle = api.Problemf(problem.Code, "the sandbox's VM could not be started: %s", problem.Detail)
+		s.firstFailure = cmp.Or(s.firstFailure, problem.At)
+		passing := problem.Code == api.CodeStartFailed || problem.Code == api.CodeUnavailable
+		if !passing || !s.row.Patient && total.Warm == 0 && problem.At.Sub(s.firstFailure) > failurePatience {
+			return s.obstacle
+		}
 	}
 
-	total := s.fleet.Total(s.row.Pool)
 	stuck := full && total.Warm+total.Starting == 0 && time.Since(s.row.CreatedAt) > fullPatience
 	switch {
 	case time.Now().Before(s.row.Deadline) && (s.row.Patient || !stuck):

@@ -106,9 +106,13 @@ func TestDoctorNamesWhatIsMissingAndTheFix(t *testing.T) {
 	Contains(t, "the report", result.stdout, "run `make build`")
 }
 
-func TestUpRefusesADirectoryThatHoldsOtherFiles(t *testing.T) {
+func TestUpRefusesADirectoryThatIsNotItsOwn(t *testing.T) {
 	dir := t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(dir, "thesis.txt"), nil, 0o600))
 	Contains(t, "the error", outcomeOf(t, yurt("up", "--state-dir", dir)).stderr, "holds other files")
 	Equal(t, "the files afterwards", len(Must(os.ReadDir(dir))(t)), 1)
+
+	Check(t, os.WriteFile(filepath.Join(dir, "stack.json"), []byte(`{"version": 1}`), 0o644))
+	Check(t, os.Chown(dir, owner, owner))
+	Contains(t, "the error for another user's stack", outcomeOf(t, yurt("up", "--state-dir", dir)).stderr, "must belong to root")
 }

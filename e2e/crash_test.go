@@ -2,13 +2,19 @@ package e2e_test
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -30,7 +36,7 @@ func TestKillingAnyProcessLosesNothing(t *testing.T) {
 	job.awaitLog(allocation, "stdout", log)
 
 	for _, victims := range []string{
-		stack.Control, stack.Gateway, stack.Host, stack.Driver, stack.NomadClient, "nomad-client+driver", "driver+gateway",
+		stack.Control, stack.Gateway, stack.Host, stack.Driver, stack.NomadClient, "nomad-client+driver", "driver+gateway", "nomad-client+nomad-server",
 		stack.NomadServer, stack.Consul, stack.Vault, stack.Postgres, stack.Supervisor,
 	} {
 		t.Log("killing", victims)
@@ -66,6 +72,39 @@ func TestKillingAnyProcessLosesNothing(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestACreateThatItsCallerCannotLearnOfIsUndone(t *testing.T) {
+	// Nothing of this size fits, so each create is still waiting when it is cut off.
+	total := Must(driver().Inventory(t.Context(), 0))(t).MemoryMB
+	size := api.Resources{MemoryMB: total - task.OverheadMB(total)}
+	awaitWaiting := func() {
+		Eventually(t, func() error {
+			page, err := client.Sandboxes(t.Context(), api.SandboxFilter{State: api.StateCreating})
+			if len(page.Items) == 0 {
+				return errors.Join(errors.New("no create is waiting"), err)
+			}
+			return nil
+		})
+	}
+
+	interrupted := yurt("run", "--wait", "10m", "--memory-mb", strconv.Itoa(size.MemoryMB), "true")
+	Check(t, interrupted.Start())
+	awaitWaiting()
+	Check(t, interrupted.Process.Signal(os.Interrupt))
+	_ = interrupted.Wait()
+	Equal(t, "the exit code", interrupted.ProcessState.ExitCode(), 130)
+	wantOnlyTheWarmPool(t)
+
+	keyless := Must(http.NewRequest(http.MethodPost, access.URL+"/api/v1/sandboxes",
+		bytes.NewReader(Must(json.Marshal(api.CreateSandbox{Resources: size, WaitSeconds: new(600.0)}))(t))))(t)
+	keyless.Header.Set("Authorization", "Bearer "+access.APIKey)
+	answered := make(chan error, 1)
+	go func() { _, err := http.DefaultClient.Do(keyless); answered <- err }()
+	awaitWaiting()
+	kill(t, pidOf(t, stack.Control))
+	Equal(t, "whether the caller got an error", <-answered != nil, true)
+	wantOnlyTheWarmPool(t)
 }
 
 func TestACreateThatACrashInterruptsIsFinished(t *testing.T) {

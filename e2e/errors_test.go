@@ -31,7 +31,7 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		{"POST /sandboxes", `{"template": "../base"}`, 404, `no template "../base"`},
 		{"POST /sandboxes", `{"pool": "nope"}`, 404, `no pool "nope"`},
 		{"POST /sandboxes", `{"pool": "base", "resources": {"vcpus": 3}}`, 400, "1 vCPUs"},
-		{"POST /sandboxes", `{"tempalte": "base"}`, 400, "tempalte: unknown field"},
+		{"POST /sandboxes", `{"flavour": "base"}`, 400, "flavour: unknown field"},
 		{"POST /sandboxes", `{"resources": {"memory": 1}}`, 400, "resources.memory: unknown field"},
 		{"POST /sandboxes", `{"resources": {"memory_mb": 1}}`, 400, "resources.memory_mb"},
 		{"POST /sandboxes", `{"wait_seconds": "soon"}`, 400, "wait_seconds"},
@@ -76,7 +76,8 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 
 func TestAClusterWithNoRoomSaysSo(t *testing.T) {
 	// The host has this much, but not beside the warm pool.
-	nearlyAll := Must(driver().Inventory(t.Context(), 0))(t).MemoryMB - task.OverheadMB
+	total := Must(driver().Inventory(t.Context(), 0))(t).MemoryMB
+	nearlyAll := total - task.OverheadMB(total)
 	for body, cause := range map[string]string{
 		fmt.Sprintf(`{"resources": {"memory_mb": %d}}`, nearlyAll):                      "memory is exhausted",
 		fmt.Sprintf(`{"resources": {"memory_mb": %d}}`, nearlyAll+1):                    "the largest host",

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -49,9 +47,7 @@ func wantOnlyTheWarmPool(t testing.TB) {
 			"allocation folders":      len(glob(allocDir + "/*")),
 			"allocations with mounts": len(mounts),
 			"jobs beside the pool's":  len(jobs) - 1,
-			"live allocations": len(slices.DeleteFunc(allocations, func(a *nomad.AllocationListStub) bool {
-				return a.ClientStatus == nomad.AllocClientStatusComplete || a.ClientStatus == nomad.AllocClientStatusFailed
-			})),
+			"allocations":             len(allocations),
 		} {
 			if count != baseWarm {
 				errs = append(errs, fmt.Errorf("there are %d %s, not %d", count, what, baseWarm))
@@ -85,15 +81,4 @@ func TestAHundredCyclesAndADriverKillLeaveNothing(t *testing.T) {
 	}
 	Check(t, cycles.Wait())
 	wantOnlyTheWarmPool(t)
-
-	// Nomad keeps finished allocations' records until its next collection.
-	admin := Must(local.NomadAdmin())(t)
-	Eventually(t, func() error {
-		gcErr := admin.System().GarbageCollect()
-		allocations, _, err := admin.Allocations().List(nil)
-		if len(allocations) != baseWarm {
-			err = fmt.Errorf("after a collection Nomad has %d allocations", len(allocations))
-		}
-		return errors.Join(gcErr, err)
-	})
 }

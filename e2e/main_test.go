@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -34,6 +35,8 @@ var (
 	local  *stack.Stack
 	access stack.Access
 	client *api.Client
+	// lifeline closes when this process ends.
+	lifeline io.Closer = io.NopCloser(nil)
 )
 
 func TestMain(m *testing.M) {
@@ -52,11 +55,14 @@ func withStack(run func() int) (code int, err error) {
 	if err := Require(); err != nil {
 		return 0, err
 	}
-	if top, err = os.MkdirTemp("", "yurt-e2e"); err != nil {
+	if top, err = TempDir("yurt-e2e"); err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, tearDown(code != 0 || err != nil)) }()
 	if err := prepareTop(); err != nil {
+		return 0, err
+	}
+	if err := startWatchdog(); err != nil {
 		return 0, err
 	}
 	if err := up(); err != nil {
@@ -84,6 +90,19 @@ func prepareTop() error {
 	return errors.Join(os.Chmod(top, 0o755), os.Mkdir(races, 0o700), os.Chmod(races, os.ModeSticky|0o777))
 }
 
+// startWatchdog takes the stack down if this process dies without doing so, as it
+// does on a timeout, a panic or Ctrl-C.
+func startWatchdog() error {
+	down := yurt("down")
+	watchdog := exec.Command("sh", "-c", `read -r _; [ -d "$1" ] && "$0" down && rm -rf --one-file-system "$1"`, down.Path, top)
+	watchdog.Env, watchdog.SysProcAttr = down.Env, &syscall.SysProcAttr{Setsid: true}
+	var err error
+	if lifeline, err = watchdog.StdinPipe(); err != nil {
+		return err
+	}
+	return watchdog.Start()
+}
+
 func up() error {
 	command := yurt("up", "--hypervisor", Hypervisor())
 	command.Env = append(command.Env, "SUDO_UID="+strconv.Itoa(owner))
@@ -107,7 +126,7 @@ func tearDown(failed bool) error {
 			fmt.Printf("--- the end of %s\n%s\n", filepath.Base(path), text[max(0, len(text)-2500):])
 		}
 	}
-	return errors.Join(append(errs, volume.Unmount(top), os.RemoveAll(top))...)
+	return errors.Join(append(errs, volume.Unmount(top), os.RemoveAll(top), lifeline.Close())...)
 }
 
 // cleanEnv leaves out whatever would point a program at some other stack.

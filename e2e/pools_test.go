@@ -24,7 +24,7 @@ func awaitPublished(t *testing.T, pool, want string) {
 		got := ""
 		for _, entry := range entries {
 			if meta := entry.Service.Meta; meta["pool"] == pool {
-				got += fmt.Sprintf("warm=%s claimed=%s", meta["warm"], meta["claimed"])
+				got = fmt.Sprintf("warm=%s claimed=%s", meta["warm"], meta["claimed"])
 			}
 		}
 		if err == nil && got != want {
@@ -86,7 +86,7 @@ func TestABadPoolJobIsExplained(t *testing.T) {
 	}{
 		{"typo", edited("vcpus      = ", "vcpu = "), "warm=1", api.CodePoolInvalid, `unknown field "vcpu"`},
 		{"restarting", edited("attempts = 0\n      mode", "attempts = 2\n      mode"), "warm=1", api.CodePoolInvalid, "restart { attempts = 0"},
-		{"underreserved", edited("var.memory_mb + 64", "100"), "warm=1", api.CodePoolInvalid, "resources.memory is 100"},
+		{"underreserved", edited("var.memory_mb + 64 + 8", "100 + 8"), "warm=1", api.CodePoolInvalid, "resources.memory is 100"},
 		{"templateless", poolJob(t), "template=missing", api.CodeTemplateNotFound, `no template "missing"`},
 		{"demanding", poolJob(t), "hypervisor=firecracker", api.CodeNoCapacity, "driver.yurt.hypervisor"},
 	} {

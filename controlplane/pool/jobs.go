@@ -52,7 +52,7 @@ func oneOff(pool Pool) *nomad.Job {
 				"pool": pool.Name, "template": pool.Shape.Template,
 				"vcpus": size.VCPUs, "memory_mb": size.MemoryMB, "disk_mb": size.DiskMB,
 			},
-			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(size.MemoryMB + task.OverheadMB)},
+			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(size.MemoryMB + task.OverheadMB(size.MemoryMB))},
 			LogConfig: &nomad.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)},
 		}},
 	}}}

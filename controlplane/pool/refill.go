@@ -34,8 +34,7 @@ type setback struct {
 	revision int64
 	backoff  time.Duration
 	retryAt  time.Time
-	// at is by the database's clock, like the times of creates.
-	at time.Time
+	at       time.Time
 }
 
 // need is one pool's side of a pass.
@@ -128,7 +127,7 @@ func (r *Refiller) fill(ctx context.Context, n *need, view *view, published stor
 	switch {
 	case failing:
 	case blocked != nil && blocked.Detail != published.Detail:
-		_, err = r.store.SetPoolProblem(ctx, n.Name, blocked)
+		err = r.store.SetPoolProblem(ctx, n.Name, blocked)
 	case blocked == nil && published.Pool != "":
 		err = r.store.ClearPoolProblem(ctx, n.Name)
 	}
@@ -137,8 +136,8 @@ func (r *Refiller) fill(ctx context.Context, n *need, view *view, published stor
 	}
 
 	if failing && time.Now().Before(last.retryAt) {
-		// A create that is newer than the failure deserves a fresh try. The rest waits.
-		if wanted = 0; n.demand.Newest.After(last.at) {
+		// Creates that wait get a try each second. Only the refill backs off further.
+		if wanted = 0; time.Since(last.at) > time.Second {
 			wanted = n.demand.Count
 		}
 	}
@@ -183,16 +182,15 @@ func (r *Refiller) review(ctx context.Context, n *need, view *view) (live []stor
 }
 
 func (r *Refiller) fail(ctx context.Context, n *need, problem *api.Problem) error {
-	at, err := r.store.SetPoolProblem(ctx, n.Name, problem)
 	next := r.setbacks[n.Name]
 	// Slots that were started together fail together, and count once.
 	if time.Now().After(next.retryAt) {
 		next.backoff = min(max(2*next.backoff, time.Second), maxBackoff)
 		next.retryAt = time.Now().Add(next.backoff)
 	}
-	next.revision, next.at = n.Revision, at
+	next.revision, next.at = n.Revision, time.Now()
 	r.setbacks[n.Name] = next
-	return err
+	return r.store.SetPoolProblem(ctx, n.Name, problem)
 }
 
 // Collect removes retired slots' jobs from Nomad, which would keep them for hours.

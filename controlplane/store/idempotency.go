@@ -46,6 +46,12 @@ func (s *Store) Begin(ctx context.Context, attempt Attempt, subject string) (Out
 	return Outcome{Subject: subject}, err
 }
 
+// HasKey reports whether a caller could ask for subject by an idempotency key.
+func (s *Store) HasKey(ctx context.Context, subject string) (bool, error) {
+	rows, err := all[struct{ Key string }](ctx, s.db, `SELECT key FROM idempotency_keys WHERE subject = $1`, subject)
+	return len(rows) > 0, err
+}
+
 // Finish records that the key's request took effect.
 func (s *Store) Finish(ctx context.Context, attempt Attempt) error {
 	return s.exec(ctx, `UPDATE idempotency_keys SET done = true WHERE project_id = $1 AND key = $2`, attempt.Project, attempt.Key)

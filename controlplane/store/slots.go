@@ -22,8 +22,6 @@ type Demand struct {
 	Pool  string
 	Shape task.Shape
 	Count int
-	// Newest is when the last of them began.
-	Newest time.Time
 }
 
 // Ledger returns the unclaimed slots, oldest first and pending ones included, and
@@ -33,7 +31,7 @@ func (s *Store) Ledger(ctx context.Context) (spare []Slot, demand []Demand, err 
 		if spare, err = all[Slot](ctx, tx, `SELECT job, pool, revision FROM slots WHERE state = 'spare' ORDER BY created_at`); err != nil {
 			return err
 		}
-		demand, err = all[Demand](ctx, tx, `SELECT pool, shape, count(*), max(created_at) FROM sandboxes WHERE state = 'creating' GROUP BY pool, shape`)
+		demand, err = all[Demand](ctx, tx, `SELECT pool, shape, count(*) FROM sandboxes WHERE state = 'creating' GROUP BY pool, shape`)
 		return err
 	})
 	return spare, demand, err
@@ -75,12 +73,11 @@ type PoolProblem struct {
 	At     time.Time
 }
 
-// SetPoolProblem replaces the pool's problem, and returns the database's time.
-func (s *Store) SetPoolProblem(ctx context.Context, pool string, problem *api.Problem) (time.Time, error) {
-	row, err := one[struct{ At time.Time }](ctx, s.db, ErrConflict, `
+// SetPoolProblem replaces the pool's problem.
+func (s *Store) SetPoolProblem(ctx context.Context, pool string, problem *api.Problem) error {
+	return s.exec(ctx, `
 		INSERT INTO pool_problems (pool, code, detail) VALUES ($1, $2, $3)
-		ON CONFLICT (pool) DO UPDATE SET code = $2, detail = $3, at = now() RETURNING at`, pool, problem.Code, problem.Detail)
-	return row.At, err
+		ON CONFLICT (pool) DO UPDATE SET code = $2, detail = $3, at = now()`, pool, problem.Code, problem.Detail)
 }
 
 // ClearPoolProblem says that the pool is well.

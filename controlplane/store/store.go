@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -126,7 +127,7 @@ func explain(err error) error {
 		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeDiskFull, "the database's disk is full"), err)
 	case unconnected, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, pgconn.ErrConnClosed),
 		// The classes for a lost connection, exhausted resources and a shutdown.
-		refused && strings.Contains("08 53 57", refusal.Code[:2]):
+		refused && slices.Contains([]string{"08", "53", "57"}, refusal.Code[:2]):
 		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeUnavailable, "the database is not answering; try again shortly"), err)
 	default:
 		return err

@@ -87,9 +87,9 @@ func (s *Store) MarkDeleted(ctx context.Context, id string) error {
 		)`+retiringItsSlot, id)
 }
 
-// Touch shows that a transition is still being worked on, and rereads the row.
-func (s *Store) Touch(ctx context.Context, id string) (Sandbox, error) {
-	return one[Sandbox](ctx, s.db, ErrNotFound, `UPDATE sandboxes SET touched_at = now() WHERE id = $1 RETURNING`+sandboxColumns, id)
+// Touch shows that a transition is still being worked on.
+func (s *Store) Touch(ctx context.Context, id string) error {
+	return s.exec(ctx, `UPDATE sandboxes SET touched_at = now() WHERE id = $1`, id)
 }
 
 // AdoptInterrupted takes over the transitions that nobody has touched for idle.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,7 +48,13 @@ func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandb
 		f.request.WaitSeconds = new(f.wait.Seconds())
 	}
 	defer time.AfterFunc(2*time.Second, func() { fmt.Fprintln(os.Stderr, "yurt: waiting for a sandbox to start") }).Stop()
-	return client.CreateSandbox(ctx, f.request)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	sandbox, err := client.CreateSandbox(ctx, f.request)
+	if err != nil && ctx.Err() != nil {
+		err = exitError{code: 128 + int(syscall.SIGINT)}
+	}
+	return sandbox, err
 }
 
 func (a *app) create() *cobra.Command {

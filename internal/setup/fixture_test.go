@@ -55,12 +55,11 @@ func (f *fixture) write(path, content string, mode fs.FileMode) string {
 	return path
 }
 
-func (f *fixture) link(path, target string) string {
+func (f *fixture) link(path, target string) {
 	f.t.Helper()
 	path = f.system(path)
 	must(f.t, mkdirPublic(filepath.Dir(path)))
 	must(f.t, os.Symlink(target, path))
-	return path
 }
 
 // program writes a shell script that logs its call, and in which `provide PATH`

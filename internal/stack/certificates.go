@@ -101,9 +101,9 @@ func (s *Stack) renewCertificates(ctx context.Context) error {
 	}
 	ca := fmt.Appendln(nil, authority.Data["certificate"])
 	for _, role := range roles {
-		uid := s.uid(string(role))
-		dir, err := s.privateDir(uid, "certs", string(role))
-		if err != nil {
+		// The directory stays root's, so that a service cannot choose what root reads.
+		uid, dir := s.uid(string(role)), string(s.Identity(role))
+		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
 		identity, caPath := filepath.Join(dir, mtls.IdentityFile), filepath.Join(dir, mtls.CAFile)

@@ -136,7 +136,7 @@ func (l *launch) await(ctx context.Context, what string, ready func(context.Cont
 // startSupervisor replaces one from another build. The services do not notice.
 func (l *launch) startSupervisor() error {
 	service := supervisor.Service{
-		Name: Supervisor, Argv: []string{l.shared("bin", "yurt"), "supervise", "--state-dir", l.Dir},
+		Name: Supervisor, Argv: []string{l.shared("bin", "yurt"), "supervise", "--state-dir", l.Root},
 		Env: []string{systemPath}, Inputs: l.yurtDigest,
 	}
 	record, alive := l.dirs().Lookup(Supervisor)
@@ -146,7 +146,9 @@ func (l *launch) startSupervisor() error {
 	if err := l.dirs().Stop(Supervisor); err != nil {
 		return err
 	}
-	// After a reboot the old list would start everything at once, out of order.
+	// It takes over what is running. The rest it would start at once, out of order.
+	_ = atomicfile.ReadJSON(l.wantedPath(), &l.wanted)
+	l.wanted = slices.DeleteFunc(l.wanted, func(s supervisor.Service) bool { _, alive := l.dirs().Lookup(s.Name); return !alive })
 	if err := atomicfile.WriteJSON(l.wantedPath(), l.wanted, atomicfile.Options{Mode: 0o600, NoSync: true}); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -28,15 +29,6 @@ func nomadClient(address, token string) (*nomad.Client, error) {
 	return nomad.NewClient(&nomad.Config{Address: address, SecretID: token, HttpClient: &http.Client{Transport: &http.Transport{}}})
 }
 
-// NomadAdmin holds the management token. It needs root.
-func (s *Stack) NomadAdmin() (*nomad.Client, error) {
-	secrets, err := s.openSecrets()
-	if err != nil {
-		return nil, err
-	}
-	return nomadClient(s.url(portNomad), secrets.get(nomadManagement))
-}
-
 // The server and the client are separate agents, so that one can die alone.
 func (l *launch) nomadAgent(name string, uid int, http port, own object) (supervisor.Service, error) {
 	return l.agent(name, "nomad", uid, []string{"agent", "-config"}, func(dataDir string) object {
@@ -56,14 +48,12 @@ func (l *launch) nomadAgent(name string, uid int, http port, own object) (superv
 }
 
 func (l *launch) startNomad(ctx context.Context) error {
-	admin, err := l.NomadAdmin()
+	admin, err := nomadClient(l.url(portNomad), l.secrets.get(nomadManagement))
 	if err != nil {
 		return err
 	}
 	server, err := l.nomadAgent(NomadServer, l.uid(NomadServer), portNomad, object{"server": object{
 		"enabled": true, "bootstrap_expect": 1, "raft_multiplier": 1, "encrypt": l.secrets.get(nomadGossip),
-		// What remains of a deleted sandbox's allocation is a record, which goes with this.
-		"eval_gc_threshold": "1m",
 	}})
 	if err != nil {
 		return err
@@ -97,10 +87,22 @@ func (l *launch) configureNomad(ctx context.Context, admin *nomad.Client) error 
 			return err
 		}
 	}
-	// A client that recovers tasks before the server can sign identities kills them.
+	return l.nomadCanSign(ctx)
+}
+
+// nomadCanSign must pass before the client starts: one that recovers its tasks
+// before the server can sign their identities kills them.
+func (s *Stack) nomadCanSign(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	anonymous, err := nomadClient(s.url(portNomad), "")
+	if err != nil {
+		return err
+	}
+	defer anonymous.Close()
 	var signing struct{ Keys []any }
-	if _, err := admin.Raw().Query("/.well-known/jwks.json", &signing, query); err != nil || len(signing.Keys) == 0 {
-		return errors.Join(errors.New("it has no signing key yet"), err)
+	if _, err := anonymous.Raw().Query("/.well-known/jwks.json", &signing, new(nomad.QueryOptions).WithContext(ctx)); err != nil || len(signing.Keys) == 0 {
+		return errors.Join(errors.New("the Nomad server has no signing key yet"), err)
 	}
 	return nil
 }
@@ -109,6 +111,8 @@ func (l *launch) startNomadClient(ctx context.Context) error {
 	driver := object{
 		"data_dir": l.VMs(), "socket_dir": l.shared("run"), "hypervisor": l.Hypervisor, "cgroup": l.Cgroup(),
 		"first_uid": l.FirstUID(), "host_uid": l.uid(Host), "gateway_uid": l.uid(Gateway),
+		// A laptop could not promise each sandbox its whole disk.
+		"overcommit_disk": true,
 	}
 	for setting, program := range map[string]string{"firecracker": "firecracker", "jailer": "jailer", "qemu": "qemu-system-x86_64"} {
 		// The driver says what is missing, if it turns out to be needed.

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/yurt-sandbox/yurt/driver/cgroup"
 	"github.com/yurt-sandbox/yurt/driver/slot"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
@@ -81,6 +83,10 @@ func Open(dir string) (*Stack, error) {
 		return nil, err
 	case s.Version != formatVersion:
 		return nil, fmt.Errorf("the stack in %s has format %d, and this yurt reads %d", dir, s.Version, formatVersion)
+	}
+	var stat unix.Stat_t
+	if err := unix.Stat(dir, &stat); err != nil || stat.Uid != 0 || stat.Mode&0o022 != 0 {
+		return nil, fmt.Errorf("%s must belong to root and be writable by nobody else, since root runs what is in it", dir)
 	}
 	return s, nil
 }

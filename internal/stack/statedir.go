@@ -52,7 +52,7 @@ func create(dir string) (*Stack, error) {
 		return nil, err
 	}
 	s := &Stack{Dir: dir, settings: settings{Version: formatVersion, Root: dir, Hypervisor: slot.AutoHypervisor}}
-	if !plainPath.MatchString(dir) || !setup.Reachable(dir) {
+	if !plainPath.MatchString(dir) || !setup.Reachable(dir) || !onlyRootCanMove(dir) {
 		s.Root = "/run/yurt-" + shortHash(dir)
 	}
 	// The default stack has the first block to itself, so its address is predictable.
@@ -65,6 +65,19 @@ func create(dir string) (*Stack, error) {
 		}
 	}
 	return nil, fmt.Errorf("no %d loopback ports in a row are free above %d", portCount, firstPort)
+}
+
+// onlyRootCanMove reports whether the path will always lead to dir. Whoever could
+// put another directory there would choose what the supervisor runs as root.
+func onlyRootCanMove(dir string) bool {
+	for dir != "/" {
+		dir = filepath.Dir(dir)
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) != nil || stat.Uid != 0 || stat.Mode&0o022 != 0 && stat.Mode&unix.S_ISVTX == 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *Stack) aliased() bool { return s.Root == "/run/yurt-"+shortHash(s.Dir) }

@@ -31,7 +31,12 @@ func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) {
 	every(2*time.Second, "unseal Vault", s.unsealVault)
 	every(10*time.Minute, "renew the certificates", s.renewCertificates)
 
-	services := supervisor.New(s.dirs(), log)
+	services := supervisor.New(s.dirs(), log, func(ctx context.Context, name string) error {
+		if name == NomadClient {
+			return s.nomadCanSign(ctx)
+		}
+		return nil
+	})
 	defer services.Close()
 	var applied os.FileInfo
 	for beacon.Sleep(ctx, 50*time.Millisecond) {

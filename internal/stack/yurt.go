@@ -85,11 +85,12 @@ func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
 			return errors.Join(errors.New("its job is not registered yet"), err)
 		}
 		pool := pools[i]
-		if pool.Problem == "" {
+		switch {
+		case pool.Problem == "":
 			troubled = time.Time{}
-		} else if troubled.IsZero() {
+		case troubled.IsZero():
 			troubled = time.Now()
-		} else if time.Since(troubled) > poolPatience {
+		case time.Since(troubled) > poolPatience:
 			return hopeless{errors.New(pool.Problem)}
 		}
 		// Consul can still show what was warm before a restart, and the driver cannot.

@@ -18,9 +18,10 @@ const (
 
 // Supervisor runs the services that it was last given.
 type Supervisor struct {
-	dirs    Dirs
-	log     *slog.Logger
-	keepers map[string]keeper
+	dirs     Dirs
+	log      *slog.Logger
+	keepers  map[string]keeper
+	mayStart func(ctx context.Context, name string) error
 }
 
 type keeper struct {
@@ -28,9 +29,9 @@ type keeper struct {
 	stop        func()
 }
 
-// New returns a Supervisor of no services.
-func New(dirs Dirs, log *slog.Logger) *Supervisor {
-	return &Supervisor{dirs: dirs, log: log, keepers: map[string]keeper{}}
+// New returns a Supervisor of no services. It holds a start back while mayStart fails.
+func New(dirs Dirs, log *slog.Logger, mayStart func(ctx context.Context, name string) error) *Supervisor {
+	return &Supervisor{dirs: dirs, log: log, mayStart: mayStart, keepers: map[string]keeper{}}
 }
 
 // Apply starts the services that are new and restarts those that have changed.
@@ -60,7 +61,7 @@ func (s *Supervisor) Close() {
 func (s *Supervisor) keep(ctx context.Context, service Service) {
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		began := time.Now()
-		process, err := s.adoptOrStart(service)
+		process, err := s.adoptOrStart(ctx, service)
 		for err == nil && beacon.Wait(ctx, process.Done(), time.Minute) && process.ID.Alive() {
 			s.trimLog(service.Name)
 		}
@@ -78,7 +79,7 @@ func (s *Supervisor) keep(ctx context.Context, service Service) {
 	}
 }
 
-func (s *Supervisor) adoptOrStart(service Service) (*proc.Process, error) {
+func (s *Supervisor) adoptOrStart(ctx context.Context, service Service) (*proc.Process, error) {
 	if record, alive := s.dirs.Lookup(service.Name); alive {
 		if record.Fingerprint == service.Fingerprint() {
 			return proc.Open(record.Process)
@@ -86,6 +87,9 @@ func (s *Supervisor) adoptOrStart(service Service) (*proc.Process, error) {
 		if err := s.dirs.Stop(service.Name); err != nil {
 			return nil, err
 		}
+	}
+	if err := s.mayStart(ctx, service.Name); err != nil {
+		return nil, err
 	}
 	return s.dirs.Start(service)
 }

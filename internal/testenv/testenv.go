@@ -36,6 +36,11 @@ func Root() string {
 // BinDir holds the built programs under test.
 func BinDir() string { return cmp.Or(os.Getenv("YURT_TEST_BIN"), filepath.Join(Root(), "bin")) }
 
+// TempDir makes a directory for disk images, which /tmp may hold in memory.
+func TempDir(prefix string) (string, error) {
+	return os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), prefix)
+}
+
 // Require fails unless real VMs can be started.
 func Require() error {
 	if _, err := os.Stat(filepath.Join(BinDir(), "yurt-guest")); err != nil || os.Geteuid() != 0 {
