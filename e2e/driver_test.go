@@ -187,7 +187,7 @@ func TestABadTaskFailsWithTheCause(t *testing.T) {
 		`"pyhton" is not on`:   {"command": "pyhton"},
 		`"/no/where" is not a`: {"command": "true", "work_dir": "/no/where"},
 		`no template "ubuntu"`: {"command": "true", "template": "ubuntu"},
-		"either command":       {},
+		"either command":       {"vcpus": 1},
 		"must be a whole":      {"command": "true", "vcpus": 0.5},
 		"resources.memory is":  {"command": "true", "memory_mb": 4096},
 		`is named "image"`:     {"command": "true", "image": "ubuntu"},
