@@ -76,6 +76,7 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 	deliver := func(write func() error) error {
 		timer := time.AfterFunc(stallLimit, func() { detach(errStalled) })
 		err := write()
+		f.guest.heardAt = time.Now()
 		if inTime := timer.Stop(); err != nil {
 			return callerError{err}
 		} else if !inTime {
@@ -96,7 +97,6 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 			if f.started == nil || output.Offset < f.offset || output.End() < output.Offset {
 				return fmt.Errorf("%w: output out of order", agent.ErrProtocol)
 			}
-			f.guest.failingSince = time.Time{}
 			for part := range slices.Chunk(output.Data, maxDeliveryBytes) {
 				output.Data = part
 				if err := deliver(func() error { return f.pass(output) }); err != nil {
@@ -110,7 +110,6 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 			if f.started == nil {
 				return nil
 			}
-			f.guest.failingSince = time.Time{}
 			return deliver(f.sink.Keepalive)
 		},
 	}

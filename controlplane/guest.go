@@ -11,8 +11,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-// guestPatience covers a restart of the gateway, the driver or the Nomad client.
-const guestPatience = 30 * time.Second
+// guestPatience covers a restart of the gateway, the driver or the Nomad client,
+// even one that comes just before a keepalive is due.
+const guestPatience = 30*time.Second + agent.KeepaliveInterval
 
 // refusals are the only codes that a guest may put in an answer.
 var refusals = map[agent.Code]api.Code{
@@ -31,8 +32,8 @@ var refusals = map[agent.Code]api.Code{
 type guest struct {
 	service *Service
 	row     store.Sandbox
-	// failingSince is zero while the guest answers.
-	failingSince time.Time
+	// heardAt is when the guest last showed life, or when the request began.
+	heardAt time.Time
 }
 
 // callerError marks a failure on the caller's side, which no retry mends.
@@ -43,7 +44,7 @@ func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, 
 	if err == nil && row.State != api.StateRunning {
 		err = notRunning(row)
 	}
-	return &guest{service: s, row: row}, err
+	return &guest{service: s, row: row, heardAt: time.Now()}, err
 }
 
 // call repeats try, as every agent call can be, until the guest answers it or the
@@ -67,10 +68,7 @@ func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
 		if row, err := g.service.store.Sandbox(ctx, g.row.ID); err == nil && row.State != api.StateRunning {
 			return notRunning(row)
 		}
-		if g.failingSince.IsZero() {
-			g.failingSince = time.Now()
-		}
-		if time.Since(g.failingSince) > guestPatience || !beacon.Sleep(ctx, pause) {
+		if time.Since(g.heardAt) > guestPatience || !beacon.Sleep(ctx, pause) {
 			g.service.log.Warn("cannot reach a guest", "sandbox", g.row.ID, "host", g.row.Host, "error", err)
 			return api.Problemf(api.CodeUnavailable, "sandbox %s cannot be reached on host %s; its commands may still be running", g.row.ID, g.row.Host)
 		}

@@ -85,8 +85,10 @@ func TestGuest(t *testing.T) {
 		}
 	})
 
-	t.Run("leaves the agent room for threads", func(t *testing.T) {
-		sh(t, s, "test $(< /sys/fs/cgroup/workload/pids.max) -lt $(( $(< /proc/sys/kernel/threads-max) - 128 ))")
+	t.Run("ends a fork bomb at its timeout", func(t *testing.T) {
+		r := execute(t, s, agent.Start{Shell: "exec 2>/dev/null; bomb() { bomb | bomb & }; bomb; while :; do :; done", Timeout: 5 * time.Second}, nil)
+		Equal(t, "the reason", r.Reason, agent.TimedOut)
+		sh(t, s, "until [ $(pgrep -c bash) -le 2 ]; do :; done")
 	})
 
 	t.Run("survives root's signals to PID 1", func(t *testing.T) {

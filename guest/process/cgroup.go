@@ -16,6 +16,8 @@ const (
 	workloadPath = cgroupRoot + "/workload"
 	// maxWorkloadTasks is below the kernel's 32768 process ids.
 	maxWorkloadTasks = 30_000
+	// reserveBytes is kept from the workload for the agent and the kernel.
+	reserveBytes = 24 << 20
 )
 
 // cgroups gives each command a cgroup, which no fork, setsid or double fork
@@ -45,9 +47,17 @@ func newCgroups() (*cgroups, error) {
 	if err != nil {
 		return nil, err
 	}
+	var system syscall.Sysinfo_t
+	if err := syscall.Sysinfo(&system); err != nil {
+		return nil, err
+	}
+	available := (system.Freeram + system.Bufferram) * uint64(system.Unit)
 	for _, setting := range [][2]string{
-		{cgroupRoot + "/cgroup.subtree_control", "+memory +pids"},
+		{cgroupRoot + "/cgroup.subtree_control", "+cpu +memory +pids"},
 		{workloadPath + "/cgroup.subtree_control", "+memory"},
+		// The agent must be able to kill a workload that wants every cycle and byte.
+		{workloadPath + "/cpu.weight", "25"},
+		{workloadPath + "/memory.max", strconv.FormatUint(available-min(reserveBytes, available/4), 10)},
 		// Go dies when it cannot start a thread, so a fork bomb must leave it some.
 		{workloadPath + "/pids.max", strconv.Itoa(min(threads*3/4, maxWorkloadTasks))},
 	} {
