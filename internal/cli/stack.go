@@ -62,7 +62,7 @@ func (a *app) down() *cobra.Command {
 		Use:   "down",
 		Short: "Stop the local stack and its VMs, and keep its data",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
 			local, err := stack.Open(a.dir())
 			if errors.Is(err, stack.ErrNoStack) {
 				fmt.Fprintf(os.Stderr, "There is no stack in %s.\n", a.dir())
@@ -73,7 +73,7 @@ func (a *app) down() *cobra.Command {
 			if err := becomeRoot("to stop microVMs"); err != nil {
 				return err
 			}
-			return local.Down()
+			return local.Down(command.Context())
 		},
 	}
 }

@@ -6,11 +6,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/yurt-sandbox/yurt/internal/flock"
 )
 
 // fakeRecipe writes one file and then calls finish, in a cache of its own.

@@ -7,9 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/yurt-sandbox/yurt/internal/flock"
 )
 
 // lockCache creates the cache and locks it until the returned file is closed.
@@ -17,26 +16,7 @@ func lockCache(ctx context.Context, status *status) (*os.File, error) {
 	if err := mkdirReadable(CacheDir()); err != nil {
 		return nil, fmt.Errorf("create the cache (YURT_CACHE_DIR moves it): %w", err)
 	}
-	dir, err := os.Open(CacheDir())
-	if err != nil {
-		return nil, err
-	}
-	// Polled, because a blocked flock cannot be cancelled.
-	for {
-		err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return dir, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, errors.Join(fmt.Errorf("lock %s: %w", dir.Name(), err), dir.Close())
-		}
-		status.step("waiting for another build")
-		select {
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), dir.Close())
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return flock.Dir(ctx, CacheDir(), func() { status.step("waiting for another build") })
 }
 
 // mkdirReadable is os.MkdirAll without the umask.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // aptLockWait outlasts the unattended upgrade that a fresh cloud machine starts with.
@@ -57,8 +59,8 @@ func (in *installer) aptGetWhenFree(ctx context.Context, args ...string) error {
 		if first {
 			in.say("Waiting for another program to finish with apt")
 		}
-		if err := pause(ctx, time.Second); err != nil {
-			return err
+		if !beacon.Sleep(ctx, time.Second) {
+			return ctx.Err()
 		}
 	}
 }

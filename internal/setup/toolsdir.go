@@ -7,9 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/yurt-sandbox/yurt/internal/flock"
 )
 
 var errNeedsRoot = errors.New("this needs root")
@@ -45,37 +44,7 @@ func (in *installer) openToolsDir(ctx context.Context) (done func(), err error) 
 func (in *installer) scratchDir() string { return filepath.Join(in.toolsDir, ".scratch") }
 
 func (in *installer) lock(ctx context.Context) (*os.File, error) {
-	// Private, because anyone who can open the file can hold the lock.
-	f, err := os.OpenFile(filepath.Join(in.toolsDir, ".lock"), os.O_CREATE|os.O_RDWR|unix.O_NOFOLLOW, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	// A blocking flock could not be cancelled.
-	for first := true; ; first = false {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			if first {
-				in.say("Waiting for another `yurt setup` to finish")
-			}
-			err = pause(ctx, 100*time.Millisecond)
-		}
-		if err != nil {
-			_ = f.Close()
-			return nil, fmt.Errorf("lock %s: %w", in.toolsDir, err)
-		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	return flock.Dir(ctx, in.toolsDir, func() { in.say("Waiting for another `yurt setup` to finish") })
 }
 
 // publish atomically makes a finished file, or a symlink, bin/<program>.

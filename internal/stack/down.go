@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,15 +15,15 @@ import (
 
 // Down stops every process and VM of the stack, and undoes its mounts. Its data
 // stays. It carries on past errors.
-func (s *Stack) Down() error {
+func (s *Stack) Down(ctx context.Context) error {
 	if err := requireRoot(); err != nil {
 		return err
 	}
-	unlock, err := lockDir(s.Dir)
+	lock, err := lockDir(ctx, s.Dir)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.Close()
 
 	errs := []error{s.dirs().Stop(Supervisor)}
 	for _, name := range slices.Backward(services) {

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/driver/slot"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/internal/flock"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/volume"
 )
@@ -21,15 +23,20 @@ import (
 var plainPath = regexp.MustCompile(`^[A-Za-z0-9/._-]{1,48}$`)
 
 // lockDir keeps two of `up` and `down` from running at once.
-func lockDir(dir string) (unlock func(), err error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
+func lockDir(ctx context.Context, dir string) (*os.File, error) {
+	return flock.Dir(ctx, dir, func() { fmt.Fprintln(os.Stderr, "Waiting for another `yurt up` or `yurt down` to finish") })
+}
+
+// requireOwnOrEmpty comes before anything is written, the lock included.
+func requireOwnOrEmpty(dir string) error {
+	if _, err := Open(dir); !errors.Is(err, ErrNoStack) {
+		return err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
-		return nil, errors.Join(err, file.Close())
+	entries, err := os.ReadDir(dir)
+	if slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() != "lost+found" && entry.Name() != flock.Name }) {
+		return fmt.Errorf("%s holds other files; give the stack an empty or new directory", dir)
 	}
-	return func() { _ = file.Close() }, nil
+	return err
 }
 
 // create starts a stack in an empty directory, which root then owns.
@@ -41,14 +48,8 @@ func create(dir string) (*Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() != "lost+found" }) {
-		return nil, fmt.Errorf("%s holds other files; give the stack an empty or new directory", dir)
-	}
-	if err := errors.Join(os.Chown(dir, 0, 0), os.Chmod(dir, 0o755)); err != nil {
+	// Checked again, since until now its last owner could have added to it.
+	if err := errors.Join(os.Chown(dir, 0, 0), os.Chmod(dir, 0o755), requireOwnOrEmpty(dir)); err != nil {
 		return nil, err
 	}
 	s := &Stack{Dir: dir, settings: settings{Version: formatVersion, Root: dir, Hypervisor: slot.AutoHypervisor}}

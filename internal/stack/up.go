@@ -46,11 +46,14 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	if err := os.MkdirAll(options.Dir, 0o755); err != nil {
 		return nil, err
 	}
-	unlock, err := lockDir(options.Dir)
+	if err := requireOwnOrEmpty(options.Dir); err != nil {
+		return nil, err
+	}
+	lock, err := lockDir(ctx, options.Dir)
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
+	defer lock.Close()
 	s, err := Open(options.Dir)
 	if errors.Is(err, ErrNoStack) {
 		s, err = create(options.Dir)
