@@ -29,7 +29,9 @@ func fakeRecipe(t *testing.T, finish func(ctx context.Context, work string) erro
 
 func wantEntries(t *testing.T, want int) {
 	t.Helper()
-	if entries, err := os.ReadDir(CacheDir()); err != nil || len(entries) != want {
+	entries, err := os.ReadDir(CacheDir())
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == flock.Name })
+	if err != nil || len(entries) != want {
 		t.Errorf("the cache holds %v (%v), want %d entries", entries, err, want)
 	}
 }
