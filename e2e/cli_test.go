@@ -98,8 +98,7 @@ func TestDoctorNamesWhatIsMissingAndTheFix(t *testing.T) {
 	Equal(t, "the exit code when all is well", outcomeOf(t, yurt("doctor")).code, 0)
 
 	bare := yurt("doctor", "--json")
-	bare.Env = append(bare.Env, "PATH="+t.TempDir(), "YURT_TOOLS_DIR="+t.TempDir())
-	// Programs in the usual places are found whatever PATH is, but these never are.
+	// The stack's own copy has neither the driver nor the guest agent beside it.
 	bare.Path = filepath.Join(local.Root, "bin", "yurt")
 	result := outcomeOf(t, bare)
 	Equal(t, "the exit code", result.code, 1)

@@ -26,6 +26,15 @@ func shareRoot(ctx context.Context, log io.Writer) (conn *os.File, stop func(), 
 	if err != nil {
 		return nil, nil, err
 	}
+	// It holds a descriptor for each file that the guest has seen. Go hands children
+	// the login's low limit unless one is set.
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return nil, nil, err
+	}
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: files.Max, Max: files.Max}); err != nil {
+		return nil, nil, err
+	}
 	listener, conn, err := connectedListener()
 	if err != nil {
 		return nil, nil, err
