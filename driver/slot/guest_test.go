@@ -5,16 +5,23 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
 func shellStart(script string) agent.Start {
 	return agent.Start{ID: rand.Text(), Shell: script, Follow: true}
+}
+
+func TestTheInitramfsStaysClearOfTheACPITables(t *testing.T) {
+	Equal(t, "its bytes beyond a whole page", Must(os.Stat(filepath.Join(golden.Boot(), vmm.InitramfsFile)))(t).Size()%4096, 0)
 }
 
 func TestGuest(t *testing.T) {

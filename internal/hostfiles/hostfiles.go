@@ -15,6 +15,8 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/image"
 )
 
+const pageBytes = 4096
+
 var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng"}
 
 // Install puts in place the kernel, an initramfs with the agent at guestPath, and
@@ -32,6 +34,9 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 	if err := kernel.WriteInitramfs(&initramfs, guestPath, bootModules...); err != nil {
 		return err
 	}
+	// QEMU loads it as high as it fits, over the ACPI tables in the last page of
+	// memory, unless it is a whole number of pages. The guest then finds no devices.
+	initramfs.Write(make([]byte, pageBytes-initramfs.Len()%pageBytes))
 	vmlinux, err := os.ReadFile(kernel.VMLinux)
 	if err != nil {
 		return err
