@@ -13,6 +13,7 @@ type Code string
 const (
 	CodeInvalidRequest      Code = "invalid_request"
 	CodeUnauthorized        Code = "unauthorized"
+	CodeForbidden           Code = "forbidden"
 	CodeNotFound            Code = "not_found"
 	CodeMethodNotAllowed    Code = "method_not_allowed"
 	CodeTooLarge            Code = "too_large"
@@ -34,6 +35,7 @@ const (
 	CodeTooManyCommands     Code = "too_many_commands"
 	CodeStdinClosed         Code = "stdin_closed"
 	CodeStdinFull           Code = "stdin_full"
+	CodeCredentialNotFound  Code = "credential_not_found"
 	CodeGuestFault          Code = "guest_fault"
 	CodeUnavailable         Code = "unavailable"
 	CodeInternal            Code = "internal"
@@ -45,6 +47,7 @@ var codes = map[Code]struct {
 }{
 	CodeInvalidRequest:      {http.StatusBadRequest, false},
 	CodeUnauthorized:        {http.StatusUnauthorized, false},
+	CodeForbidden:           {http.StatusForbidden, false},
 	CodeNotFound:            {http.StatusNotFound, false},
 	CodeMethodNotAllowed:    {http.StatusMethodNotAllowed, false},
 	CodeTooLarge:            {http.StatusRequestEntityTooLarge, false},
@@ -66,6 +69,7 @@ var codes = map[Code]struct {
 	CodeTooManyCommands:     {http.StatusTooManyRequests, true},
 	CodeStdinClosed:         {http.StatusConflict, false},
 	CodeStdinFull:           {http.StatusTooManyRequests, true},
+	CodeCredentialNotFound:  {http.StatusNotFound, false},
 	CodeGuestFault:          {http.StatusBadGateway, false},
 	CodeUnavailable:         {http.StatusServiceUnavailable, true},
 	CodeInternal:            {http.StatusInternalServerError, false},

@@ -33,6 +33,7 @@ type CreateSandbox struct {
 	Env         map[string]string `json:"env,omitempty" doc:"Variables for every command. They are readable inside the sandbox."`
 	Metadata    map[string]string `json:"metadata,omitempty" doc:"Your own labels, which lists can filter by."`
 	UserID      string            `json:"user_id,omitempty" maxLength:"256" doc:"Your application's end user."`
+	Network     *Network          `json:"network,omitempty" doc:"What the sandbox may reach. Unset, it has no network."`
 	WaitSeconds *float64          `json:"wait_seconds,omitempty" minimum:"0" maximum:"600" doc:"How long to wait when no sandbox is warm. Unset, the wait is 120 s, cut to 5 s once the cluster reports no room."`
 }
 
@@ -48,6 +49,7 @@ type Sandbox struct {
 	Resources  Resources         `json:"resources"`
 	Metadata   map[string]string `json:"metadata"`
 	UserID     string            `json:"user_id,omitempty"`
+	Network    *Network          `json:"network,omitempty"`
 	CreatedAt  time.Time         `json:"created_at"`
 	UpdatedAt  time.Time         `json:"updated_at"`
 }

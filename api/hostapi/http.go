@@ -66,7 +66,7 @@ func asProblem(err error) *api.Problem {
 	return api.Problemf(api.CodeUnavailable, "%v", err)
 }
 
-// Client is Slots over HTTP.
+// Client is Slots, or a Gateway, over HTTP.
 type Client struct {
 	HTTP *http.Client
 	URL  string

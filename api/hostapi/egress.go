@@ -1,0 +1,121 @@
+package hostapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// Gateway is a host's egress, as the control plane drives it. A gateway keeps
+// policies only in memory, so after a restart its guests have no network until
+// each is enforced again.
+type Gateway interface {
+	// Enforce returns once the policy holds and the connections that it forbids are
+	// closed. An older revision than the gateway has changes nothing.
+	Enforce(ctx context.Context, egress Egress) (Enforced, error)
+	// Cut closes a sandbox's network and revokes its Vault token.
+	Cut(ctx context.Context, sandbox Sandbox) error
+	// Policies lists what the gateway enforces.
+	Policies(ctx context.Context) ([]Enforced, error)
+	// Audit discards the batch named stored, if any, and returns the oldest left.
+	Audit(ctx context.Context, stored string) (AuditBatch, error)
+}
+
+// Egress is all that decides a sandbox's traffic.
+type Egress struct {
+	Sandbox  Sandbox  `json:"sandbox"`
+	Revision Revision `json:"revision"`
+	// Project is "organisation/project", by which an operator opens private ranges.
+	Project        string       `json:"project"`
+	Allow          []api.Rule   `json:"allow"`
+	Deny           []api.Rule   `json:"deny"`
+	OrgCeiling     *api.Ceiling `json:"org_ceiling,omitempty"`
+	ProjectCeiling *api.Ceiling `json:"project_ceiling,omitempty"`
+	Credentials    []Credential `json:"credentials"`
+	// Grant can be exchanged, briefly, for a Vault token with the sandbox's scopes.
+	Grant string `json:"grant,omitempty"`
+	// Root is the id of the authority that the guest trusts, or "" if it has none yet.
+	Root string `json:"root,omitempty"`
+}
+
+// Credential tells the gateway which requests need a secret, and where it is. The
+// terms that are stored with the secret have the last word.
+type Credential struct {
+	Name string `json:"name"`
+	// Scope is a vaultinject.Scope.
+	Scope string `json:"scope"`
+	// Version rises with each change through the API.
+	Version int64     `json:"version"`
+	Terms   api.Terms `json:"terms"`
+}
+
+// Revision orders a sandbox's policies.
+type Revision struct {
+	// Own counts changes to the sandbox's network.
+	Own int64 `json:"own"`
+	// Inherited counts changes to its ceilings and to credentials of the names it lists.
+	Inherited int64 `json:"inherited"`
+}
+
+// Before reports whether r is the older.
+func (r Revision) Before(other Revision) bool {
+	return cmp.Or(cmp.Compare(r.Own, other.Own), cmp.Compare(r.Inherited, other.Inherited)) < 0
+}
+
+// Enforced is the state of one sandbox's egress.
+type Enforced struct {
+	Sandbox  Sandbox  `json:"sandbox"`
+	Revision Revision `json:"revision"`
+	Root     string   `json:"root,omitempty"`
+	// NeedsGrant is set while it has credentials and no Vault token.
+	NeedsGrant bool `json:"needs_grant,omitempty"`
+	// Unprepared says why the guest lacks the root or its placeholders, if it does.
+	Unprepared string `json:"unprepared,omitempty"`
+}
+
+// AuditBatch is events that the gateway keeps until told that they are stored.
+type AuditBatch struct {
+	// Name is "" when none are waiting.
+	Name   string           `json:"name"`
+	Events []api.AuditEvent `json:"events"`
+}
+
+const (
+	enforcePath  = "/v1/egress/enforce"
+	cutPath      = "/v1/egress/cut"
+	policiesPath = "/v1/egress/policies"
+	auditPath    = "/v1/egress/audit"
+)
+
+// RouteGateway serves gateway on mux.
+func RouteGateway(mux *http.ServeMux, gateway Gateway) {
+	mux.Handle("POST "+enforcePath, handle(gateway.Enforce))
+	mux.Handle("POST "+auditPath, handle(gateway.Audit))
+	mux.Handle("POST "+cutPath, handle(func(ctx context.Context, sandbox Sandbox) (struct{}, error) {
+		return struct{}{}, gateway.Cut(ctx, sandbox)
+	}))
+	mux.Handle("POST "+policiesPath, handle(func(ctx context.Context, _ struct{}) ([]Enforced, error) { return gateway.Policies(ctx) }))
+}
+
+// Enforce implements Gateway.
+func (c Client) Enforce(ctx context.Context, egress Egress) (Enforced, error) {
+	return call[Enforced](ctx, c, enforcePath, egress)
+}
+
+// Cut implements Gateway.
+func (c Client) Cut(ctx context.Context, sandbox Sandbox) error {
+	_, err := call[struct{}](ctx, c, cutPath, sandbox)
+	return err
+}
+
+// Policies implements Gateway.
+func (c Client) Policies(ctx context.Context) ([]Enforced, error) {
+	return call[[]Enforced](ctx, c, policiesPath, struct{}{})
+}
+
+// Audit implements Gateway.
+func (c Client) Audit(ctx context.Context, stored string) (AuditBatch, error) {
+	return call[AuditBatch](ctx, c, auditPath, stored)
+}
