@@ -42,6 +42,11 @@ func (c Client) Identify(ctx context.Context, identity Identity) error {
 	return c.call(ctx, Request{Identify: &identity}, Stream{}, nil)
 }
 
+// Trust makes the tools of later commands accept certificates under a root.
+func (c Client) Trust(ctx context.Context, trust Trust) error {
+	return c.call(ctx, Request{Trust: &trust}, Stream{}, nil)
+}
+
 // Start starts a command. With start.Follow it streams until the command ends.
 func (c Client) Start(ctx context.Context, start Start, stdin []byte, stream Stream) (Status, error) {
 	return c.status(ctx, Request{Start: &start, Data: stdin}, stream)

@@ -14,6 +14,7 @@ const KeepaliveInterval = 15 * time.Second
 type Request struct {
 	Hello    *struct{} `json:"hello,omitempty"`
 	Identify *Identity `json:"identify,omitempty"`
+	Trust    *Trust    `json:"trust,omitempty"`
 	Start    *Start    `json:"start,omitempty"`
 	Attach   *Attach   `json:"attach,omitempty"`
 	Get      *Target   `json:"get,omitempty"`
@@ -38,6 +39,14 @@ type Identity struct {
 	Entropy   []byte            `json:"entropy"`
 	UnixNano  int64             `json:"unix_nano"`
 	Env       map[string]string `json:"env,omitempty"`
+}
+
+// Trust is what a guest needs to work behind the gateway.
+type Trust struct {
+	// Root is one or more certificates in PEM. They join the roots of earlier calls.
+	Root string `json:"root"`
+	// Env replaces that of earlier calls. The sandbox's and a command's own win over it.
+	Env map[string]string `json:"env,omitempty"`
 }
 
 // Start runs Shell or Argv, unless a command with this ID has run already.

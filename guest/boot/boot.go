@@ -23,6 +23,7 @@ func Run() error {
 		{"load modules", loadModules},
 		{"switch to the root disk", switchRoot},
 		{"mount the kernel's file systems", mountKernelFilesystems},
+		{"name the resolver", nameResolver},
 		{"grow the root disk", growRoot},
 		{"set up the network", configureNetwork},
 		{"raise limits", raiseLimits},

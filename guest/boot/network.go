@@ -1,13 +1,19 @@
 package boot
 
 import (
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+
 	"github.com/vishvananda/netlink"
 
+	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/internal/link"
 )
 
-// configureNetwork sets no default route: the link leads only to the host, and
-// without a route a connection elsewhere fails at once instead of hanging.
+// configureNetwork routes everything to the host, which alone decides what
+// leaves. So one snapshot serves sandboxes with a network and without.
 func configureNetwork() error {
 	loopback, err := netlink.LinkByName("lo")
 	if err != nil {
@@ -20,5 +26,20 @@ func configureNetwork() error {
 	if err := await(func() (err error) { device, err = netlink.LinkByName("eth0"); return err }); err != nil {
 		return err
 	}
-	return link.Guest.Configure(device)
+	if err := link.Guest.Configure(device); err != nil {
+		return err
+	}
+	return netlink.RouteAdd(&netlink.Route{LinkIndex: device.Attrs().Index, Gw: net.ParseIP(agent.HostIP)})
+}
+
+// nameResolver replaces the file, since in many images it is a link to nowhere.
+func nameResolver() error {
+	const path = "/etc/resolv.conf"
+	if err := os.MkdirAll("/etc", 0o755); err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(path, []byte("nameserver "+agent.HostIP+"\n"), 0o644)
 }
