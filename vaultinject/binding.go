@@ -1,0 +1,111 @@
+package vaultinject
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/policy"
+)
+
+const (
+	maxBindings = 32
+	httpsPort   = 443
+)
+
+// binding is an api.Binding in its standard spelling, with its destination parsed.
+type binding struct {
+	api.Binding
+	rule policy.Rule
+}
+
+func (b binding) binds(t policy.Target) bool {
+	return b.rule.CoversHost(t.Host) && t.Port == cmp.Or(b.rule.Port(), httpsPort)
+}
+
+// match returns the first binding that covers the request.
+func match(bindings []binding, t policy.Target, r policy.Request) (binding, bool) {
+	for _, b := range bindings {
+		if b.binds(t) && b.rule.Admits(r) {
+			return b, true
+		}
+	}
+	return binding{}, false
+}
+
+func checkBindings(given []api.Binding, value string) (checked []api.Binding, err error) {
+	bindings, err := parseBindings(given, value)
+	for _, b := range bindings {
+		checked = append(checked, b.Binding)
+	}
+	return checked, err
+}
+
+// parseBindings keeps value, unless it is "", out of its error.
+func parseBindings(given []api.Binding, value string) ([]binding, error) {
+	if len(given) == 0 || len(given) > maxBindings {
+		return nil, invalid(`bindings must list 1 to %d places where the secret may go, such as [{"host": "api.github.com"}]`, maxBindings)
+	}
+	bindings := make([]binding, len(given))
+	for i, b := range given {
+		var err error
+		if bindings[i], err = parseBinding(b); err == nil {
+			continue
+		}
+		if value != "" && strings.Contains(strings.ToLower(fmt.Sprint(b.Host, b.Methods, b.Paths)), strings.ToLower(value)) {
+			return nil, invalid("bindings[%d] is not valid, and contains the value; give the secret only as value", i)
+		}
+		return nil, invalid("bindings[%d]: %v", i, err)
+	}
+	return bindings, nil
+}
+
+func parseBinding(given api.Binding) (binding, error) {
+	rule, err := parseDestination(given)
+	if err != nil {
+		return binding{}, err
+	}
+	b, err := checkForm(given)
+	entry := rule.Entry()
+	b.Host, b.Methods, b.Paths = strings.TrimSuffix(entry.Host, ":443"), entry.Methods, entry.Paths
+	return binding{b, rule}, err
+}
+
+func parseDestination(given api.Binding) (policy.Rule, error) {
+	scheme, _, isURL := strings.Cut(strings.ToLower(strings.TrimSpace(given.Host)), "://")
+	switch {
+	case isURL && scheme != "https" && scheme != "wss":
+		return policy.Rule{}, errors.New("secrets go only over TLS; write host as a name, or with https://")
+	case strings.Contains(given.Host, "@"):
+		// ParseRule would quote the password back.
+		return policy.Rule{}, errors.New("host cannot have a part before an @; use basic_user, and give the password as value")
+	}
+	rule, err := policy.ParseRule(api.Rule{Host: given.Host, Methods: given.Methods, Paths: given.Paths})
+	if err != nil {
+		return rule, fmt.Errorf("host %w", err)
+	}
+	switch name, wildcard := rule.Name(); {
+	case name == "":
+		err = errors.New(`host must be a name such as api.github.com or *.github.com, not "*" or an address`)
+	case wildcard && openToAll(name):
+		err = fmt.Errorf("anyone can get a name under %s; write host as your own name there", name)
+	case slices.ContainsFunc(rule.Entry().Methods, echoes):
+		err = errors.New("methods cannot have TRACE or TRACK, which send the secret back")
+	}
+	return rule, err
+}
+
+// openToAll asks about a name beneath, to catch suffixes that are listed as wildcards.
+func openToAll(name string) bool {
+	suffix, _ := publicsuffix.PublicSuffix("any-name." + name)
+	return len(suffix) >= len(name)
+}
+
+func echoes(method string) bool {
+	return strings.EqualFold(method, "TRACE") || strings.EqualFold(method, "TRACK")
+}

@@ -1,0 +1,39 @@
+package vaultinject
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/policy"
+)
+
+// Credential tells the gateway which requests need a secret. It holds none.
+type Credential struct {
+	hostapi.Credential
+	bindings []binding
+}
+
+// Compile parses a credential's bindings. An expired credential compiles, so that
+// its requests are refused with that reason.
+func Compile(c hostapi.Credential) (*Credential, error) {
+	bindings, err := parseBindings(c.Terms.Bindings, "")
+	if err := cmp.Or(CheckName(c.Name), Scope(c.Scope).check(), err); err != nil {
+		return nil, fmt.Errorf("credential %.80q: %w", c.Name, err)
+	}
+	return &Credential{c, bindings}, nil
+}
+
+// Binds reports whether some request to the host and port needs the secret.
+func (c *Credential) Binds(t policy.Target) bool {
+	return slices.ContainsFunc(c.bindings, func(b binding) bool { return b.binds(t) })
+}
+
+// Matches reports whether this request needs the secret.
+func (c *Credential) Matches(t policy.Target, r policy.Request) bool {
+	_, ok := match(c.bindings, t, r)
+	return ok
+}
+
+func (c *Credential) address() address { return address{Scope(c.Scope), c.Name} }

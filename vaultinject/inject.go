@@ -1,0 +1,108 @@
+package vaultinject
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/yurt-sandbox/yurt/internal/policy"
+)
+
+// maxAttempts bounds the fresh starts of a request whose credentials keep changing.
+const maxAttempts = 3
+
+// injection is one credential, ready to go into one request.
+type injection struct {
+	*entry
+	*reading
+	binding binding
+}
+
+// Inject adds the credentials to out. Each must Match the request and have been
+// given to Keep. It adds all or none: on an error, which is always a *Refusal, out
+// is untouched. It replaces out's Header or URL rather than writing to them.
+func (s *Session) Inject(ctx context.Context, out *http.Request, t policy.Target, r policy.Request, credentials []*Credential) error {
+	if len(credentials) == 0 {
+		return nil
+	}
+	if echoes(out.Method) {
+		return forbidden(credentials[0].Name, "is not sent with TRACE or TRACK, which would send it back")
+	}
+	for range maxAttempts {
+		injections, err := s.prepare(ctx, t, r, credentials)
+		if err == nil {
+			err = s.admit(ctx, injections)
+		}
+		if errors.Is(err, errSuperseded) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for _, in := range injections {
+			s.traces.add(in.address, in.binding, in.value)
+			in.binding.fill(out, in.value)
+		}
+		return nil
+	}
+	return notNow(credentials[0].Name, "the sandbox's credentials are being changed")
+}
+
+// prepare judges the request by the terms that are stored with each secret.
+func (s *Session) prepare(ctx context.Context, t policy.Target, r policy.Request, credentials []*Credential) ([]injection, error) {
+	injections := make([]injection, 0, len(credentials))
+	for _, c := range credentials {
+		e, held, err := s.resolve(ctx, c.address())
+		switch {
+		case err != nil:
+			return nil, err
+		case held.refusal != nil:
+			return nil, new(*held.refusal)
+		case expired(held.terms):
+			return nil, hasExpired(c.Name)
+		}
+		b, bound := match(held.bindings, t, r)
+		if !bound {
+			return nil, forbidden(c.Name, "is not bound to this request, according to Vault")
+		}
+		for _, other := range injections {
+			if other.binding.slot() == b.slot() {
+				return nil, forbidden(other.name, fmt.Sprintf("and credential %q would both fill %s; narrow their bindings, or give the sandbox only one", c.Name, b.slot()))
+			}
+		}
+		injections = append(injections, injection{e, held, b})
+	}
+	return injections, nil
+}
+
+// admit counts the request against every limit, or against none.
+func (s *Session) admit(ctx context.Context, injections []injection) (err error) {
+	var refunds []func()
+	defer func() {
+		if err != nil {
+			for _, refund := range refunds {
+				refund()
+			}
+		}
+	}()
+	// The sandbox's own limits come first, so that what they refuse costs others nothing.
+	for _, take := range []func(context.Context, injection) (func(), error){s.takeOwn, s.takeShared} {
+		for _, in := range injections {
+			if in.terms.RateLimit == nil {
+				continue
+			}
+			refund, err := take(ctx, in)
+			if err != nil {
+				return err
+			}
+			refunds = append(refunds, refund)
+		}
+	}
+	// Waiting on Vault may have outlasted a credential that was ready earlier.
+	for _, in := range injections {
+		if in.life.Err() != nil || expired(in.terms) || !in.usable(s.injector.timing) {
+			return errSuperseded
+		}
+	}
+	return nil
+}
