@@ -54,9 +54,7 @@ func (b *body) Read(p []byte) (int, error) {
 		b.ready = b.out
 		if b.err != nil {
 			b.atEnd()
-			if b.err != io.EOF {
-				b.err = b.scrubber.maskError(b.err)
-			}
+			b.err = b.scrubber.maskError(b.err)
 		}
 	}
 	n := copy(p, b.ready)
@@ -96,7 +94,7 @@ func (b *body) read() readResult {
 
 func (b *body) consume(dst []byte, result readResult) ([]byte, error) {
 	dst, err := b.filter.write(dst, b.in[:result.n])
-	if err == nil && result.err == io.EOF {
+	if err == nil && result.err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 		dst, err = b.filter.end(dst)
 	}
 	if err != nil {

@@ -51,7 +51,7 @@ func (d *decoder) Read(p []byte) (int, error) {
 				return 0, errTrailingData
 			}
 			decoded, err := d.open(d.encoded)
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				err = io.ErrUnexpectedEOF
 			}
 			if err != nil {

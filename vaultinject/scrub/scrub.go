@@ -5,6 +5,7 @@
 package scrub
 
 import (
+	"io"
 	"net/http"
 	"strings"
 )
@@ -58,6 +59,9 @@ func (s *Scrubber) Header(h http.Header) {
 
 // maskError keeps secrets out of logs: net/http quotes a malformed trailer.
 func (s *Scrubber) maskError(err error) error {
+	if err == io.EOF { //nolint:errorlint // Readers must return it as it is.
+		return err
+	}
 	if text := s.Text(err.Error()); text != err.Error() {
 		return &maskedError{text, err}
 	}

@@ -11,30 +11,30 @@ var (
 	strictURL       = bothCases(urlEscaper("-_.~", false))
 	slashKeepingURL = bothCases(urlEscaper("-_.~/", false)) // Python's quote
 
-	phpJSON    = jsonEscaper(`/`, "", true)
-	dotnetJSON = upperCase(jsonEscaper("", "\"&'+<>`\x7f", true))
-	plusJSON   = jsonEscaper("", "\"&'+<>`\x7f", true)
+	phpJSON         = jsonEscaper(`/`, "", true)
+	dotnetJSON      = upperCase(lowerDotnetJSON)
+	lowerDotnetJSON = jsonEscaper("", "\"&'+<>`\x7f", true)
 
 	textEscapers = slices.Concat(
 		strictURL,
 		slashKeepingURL,
-		bothCases(urlEscaper("-_.~", true)), // Go's QueryEscape, Python's quote_plus
+		bothCases(urlEscaper("-_.~", true)), // Go's QueryEscape
 		bothCases(urlEscaper("-_.~$&+=:@", false)),           // Go's PathEscape
 		bothCases(urlEscaper("-_.~$&+=:@/,;", false)),        // Go's URL.EscapedPath
 		bothCases(urlEscaper("-_.~!*'()", false)),            // encodeURIComponent
 		bothCases(urlEscaper("-_.~!*'()$&+=:@/,;?#", false)), // encodeURI
 		bothCases(urlEscaper("-_.*", true)),                  // HTML forms, Java's URLEncoder
 		[]*escaper{
-			urlEscaper(" !\"#$&'()*+,-./:;<=>?@[\\]^_`{|}~", false), // grpc-message
-			jsonEscaper("", "", false),                              // JSON.stringify, Jackson, serde
-			jsonEscaper("", "\x7f", true),                           // Python
-			jsonEscaper("", "<>&\u2028\u2029", false),               // Go, Rails
-			jsonEscaper("", "<>&='\u2028\u2029", false),             // Gson
-			jsonEscaper("/", "", false),                             // Foundation
-			phpJSON, dotnetJSON, plusJSON,
+			upperCase(urlEscaper(" !\"#$&'()*+,-./:;<=>?@[\\]^_`{|}~", false)), // grpc-message
+			jsonEscaper("", "", false),                  // JSON.stringify, Jackson, serde
+			jsonEscaper("", "\x7f", true),               // Python
+			jsonEscaper("", "<>&\u2028\u2029", false),   // Go, Rails
+			jsonEscaper("", "<>&='\u2028\u2029", false), // Gson
+			jsonEscaper("/", "", false),                 // Foundation
+			phpJSON, dotnetJSON, lowerDotnetJSON,
 		},
 	)
-	base64Escapers = slices.Concat(strictURL, slashKeepingURL, []*escaper{phpJSON, dotnetJSON, plusJSON})
+	base64Escapers = slices.Concat(strictURL, slashKeepingURL, []*escaper{phpJSON, dotnetJSON, lowerDotnetJSON})
 
 	urlSafe = strings.NewReplacer("+", "-", "/", "_")
 )
