@@ -116,7 +116,8 @@ func (a *app) setup() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
-			if !setup.Pending(wanted) && image.Cached() {
+			needsToolbox := wanted == setup.Test && !image.ToolboxCached()
+			if !setup.Pending(wanted) && image.Cached() && !needsToolbox {
 				return nil
 			}
 			if err := becomeRoot("to install programs and build the guest's images"); err != nil {
@@ -129,6 +130,9 @@ func (a *app) setup() *cobra.Command {
 				return err
 			}
 			_, err := image.LoadBase(ctx, os.Stderr)
+			if err == nil && needsToolbox {
+				_, err = image.LoadToolbox(ctx, os.Stderr)
+			}
 			return err
 		},
 	}

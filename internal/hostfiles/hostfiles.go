@@ -4,6 +4,7 @@ package hostfiles
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,6 +15,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/image"
 )
+
+// Toolbox names the template that InstallToolbox installs.
+const Toolbox = "toolbox"
 
 const pageBytes = 4096
 
@@ -49,7 +53,24 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 			return err
 		}
 	}
-	return templates.Put(api.DefaultTemplate, base.Digest, func(target *os.File) error { return copySparse(target, base.Path) })
+	return put(templates, api.DefaultTemplate, base)
+}
+
+// InstallToolbox adds the tests' template, which has node, npm, Java and uv. It
+// builds nothing, since a test may have no network.
+func InstallToolbox(ctx context.Context, templates template.Store) error {
+	if !image.ToolboxCached() {
+		return errors.New("the toolbox image is not built; run `yurt setup --for test`")
+	}
+	toolbox, err := image.LoadToolbox(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return put(templates, Toolbox, toolbox)
+}
+
+func put(templates template.Store, name string, disk image.Disk) error {
+	return templates.Put(name, disk.Digest, func(target *os.File) error { return copySparse(target, disk.Path) })
 }
 
 func copySparse(target *os.File, path string) error {
