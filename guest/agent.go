@@ -15,6 +15,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/guest/boot"
 	"github.com/yurt-sandbox/yurt/guest/process"
+	"github.com/yurt-sandbox/yurt/guest/trust"
 )
 
 // Run boots the machine and serves the host. It returns only on failure.
@@ -31,6 +32,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("prepare for commands: %w", err)
 	}
+	stores := trust.Prepare("/")
 	listener, err := net.Listen("tcp4", net.JoinHostPort(agent.GuestIP, strconv.Itoa(agent.Port)))
 	if err != nil {
 		return err
@@ -42,11 +44,11 @@ func Run() error {
 			time.Sleep(50 * time.Millisecond)
 			continue
 		}
-		go serve(conn.(*net.TCPConn), commands)
+		go serve(conn.(*net.TCPConn), commands, stores)
 	}
 }
 
-func serve(conn *net.TCPConn, commands *process.Table) {
+func serve(conn *net.TCPConn, commands *process.Table, stores *trust.Stores) {
 	defer conn.Close()
 	// The agent runs commands as root, so the guest's own users may not call it.
 	if conn.RemoteAddr().(*net.TCPAddr).IP.String() != agent.HostIP {
@@ -64,7 +66,7 @@ func serve(conn *net.TCPConn, commands *process.Table) {
 		if err != nil {
 			return
 		}
-		result, err := call{conn, commands}.run(request)
+		result, err := call{conn, commands, stores}.run(request)
 		if _, err := conn.Write(finalFrame(result, err)); err != nil {
 			return
 		}

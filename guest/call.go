@@ -9,12 +9,14 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/guest/output"
 	"github.com/yurt-sandbox/yurt/guest/process"
+	"github.com/yurt-sandbox/yurt/guest/trust"
 )
 
 // call is one request from the host, with the way back for its stream frames.
 type call struct {
 	host     io.Writer
 	commands *process.Table
+	stores   *trust.Stores
 }
 
 func (c call) run(r agent.Request) (any, error) {
@@ -24,6 +26,8 @@ func (c call) run(r agent.Request) (any, error) {
 	case r.Identify != nil:
 		c.commands.SetEnv(r.Identify.Env)
 		return nil, assume(*r.Identify)
+	case r.Trust != nil:
+		return nil, c.stores.Apply(*r.Trust, c.commands.SetDefaultEnv)
 	case r.Start != nil:
 		command, reader, err := c.commands.Start(*r.Start, r.Data)
 		if err != nil {

@@ -77,6 +77,7 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 	if spec.Terminal {
 		env["TERM"] = "xterm-256color"
 	}
+	maps.Copy(env, t.defaults)
 	maps.Copy(env, t.env)
 	maps.Copy(env, spec.Env)
 

@@ -31,6 +31,7 @@ type Table struct {
 	running atomic.Int64
 
 	mu       sync.Mutex
+	defaults map[string]string
 	env      map[string]string
 	commands map[string]*Command
 	finished []*Command
@@ -53,6 +54,13 @@ func (t *Table) SetEnv(env map[string]string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.env = env
+}
+
+// SetDefaultEnv sets variables that give way to those of SetEnv.
+func (t *Table) SetDefaultEnv(env map[string]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.defaults = env
 }
 
 // Start starts a command, or returns the one that already has spec.ID. With
