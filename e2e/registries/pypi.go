@@ -23,11 +23,11 @@ func PyPI() http.Handler {
 		{info + "METADATA", "Metadata-Version: 2.1\nName: " + packageName + "\nVersion: " + packageVersion + "\n"},
 		{info + "WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"},
 	}
-	record := info + "RECORD,,\n"
+	record := []byte(info + "RECORD,,\n")
 	for _, f := range files {
-		record += f.name + ",,\n"
+		record = append(record, f.name+",,\n"...)
 	}
-	wheel := zipped(append(files, file{info + "RECORD", record})...)
+	wheel := zipped(append(files, file{info + "RECORD", string(record)})...)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /pypi/files/"+name, serveBytes("application/zip", wheel))
