@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/publicsuffix"
 
@@ -57,7 +58,7 @@ func parseBindings(given []api.Binding, value string) ([]binding, error) {
 		if bindings[i], err = parseBinding(b); err == nil {
 			continue
 		}
-		if value != "" && strings.Contains(strings.ToLower(fmt.Sprint(b.Host, b.Methods, b.Paths)), strings.ToLower(value)) {
+		if value != "" && strings.Contains(strings.ToLower(fmt.Sprint(b)), strings.ToLower(value)) {
 			return nil, invalid("bindings[%d] is not valid, and contains the value; give the secret only as value", i)
 		}
 		return nil, invalid("bindings[%d]: %v", i, err)
@@ -94,6 +95,8 @@ func parseDestination(given api.Binding) (policy.Rule, error) {
 		err = errors.New(`host must be a name such as api.github.com or *.github.com, not "*" or an address`)
 	case wildcard && openToAll(name):
 		err = fmt.Errorf("anyone can get a name under %s; write host as your own name there", name)
+	case !utf8.ValidString(strings.Join(given.Paths, " ")):
+		err = errors.New("paths must be UTF-8 text; escape other bytes, as in %FF")
 	case slices.ContainsFunc(rule.Entry().Methods, echoes):
 		err = errors.New("methods cannot have TRACE or TRACK, which send the secret back")
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -65,9 +66,14 @@ func Check(set api.SetCredential) (api.SetCredential, error) {
 	return checked, nil
 }
 
-func expired(terms api.Terms) bool {
-	return terms.ExpiresAt != nil && !time.Now().Before(*terms.ExpiresAt)
+func untilExpiry(terms api.Terms) time.Duration {
+	if terms.ExpiresAt == nil {
+		return math.MaxInt64
+	}
+	return time.Until(*terms.ExpiresAt)
 }
+
+func expired(terms api.Terms) bool { return untilExpiry(terms) <= 0 }
 
 func checkSource(set api.SetCredential) (value string, err error) {
 	switch {

@@ -24,6 +24,8 @@ type lease struct {
 	// life ends when the lease is dropped, which revokes it.
 	life context.Context
 	drop context.CancelFunc
+	// expiry drops it when the credential expires, even if no request comes.
+	expiry *time.Timer
 }
 
 // hold renews a new lease until it runs out, its entry is dropped or the credential expires.
@@ -31,12 +33,10 @@ func (s *Session) hold(t *token, e *entry, r *reading, reply *vault.Secret, bega
 	ttl := seconds(reply.LeaseDuration)
 	l := &lease{id: reply.LeaseID, reference: *r.terms.Vault, value: r.value, token: t, margin: ttl / 4}
 	l.ends.Store(new(began.Add(ttl)))
-	if expiry := r.terms.ExpiresAt; expiry != nil {
-		l.life, l.drop = context.WithDeadline(e.life, *expiry)
-	} else {
-		l.life, l.drop = context.WithCancel(e.life)
-	}
+	l.life, l.drop = context.WithCancel(e.life)
+	l.expiry = time.AfterFunc(untilExpiry(r.terms), l.drop)
 	go func() {
+		defer l.expiry.Stop()
 		defer l.drop()
 		timing := s.injector.timing
 		for reply.Renewable && !l.retiring() && sleep(l.life, time.Until(*l.ends.Load())/3) {

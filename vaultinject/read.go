@@ -88,6 +88,7 @@ func (s *Session) follow(t *token, e *entry, r *reading, current *lease) error {
 	if current != nil && current.reference == reference && !current.retiring() {
 		if stands, err := current.stands(ctx); stands {
 			r.value, r.lease = current.value, current
+			current.expiry.Reset(untilExpiry(r.terms))
 			return nil
 		} else if err != nil {
 			return err
