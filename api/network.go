@@ -12,7 +12,7 @@ import (
 type Network struct {
 	Allow       []Rule   `json:"allow,omitempty"`
 	Deny        []Rule   `json:"deny,omitempty" doc:"A deny beats any allow."`
-	Credentials []string `json:"credentials,omitempty" doc:"Names of credentials to inject. NAME@user takes that scope's and no other."`
+	Credentials []string `json:"credentials,omitempty" doc:"Names of credentials to inject. NAME@user, or another scope, refuses one of any wider scope."`
 }
 
 // Ceiling bounds the Network of every sandbox in an organisation or a project.

@@ -4,76 +4,85 @@ package gateway
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"net/http"
 	"path/filepath"
-	"strconv"
-	"time"
 
-	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/agent"
+	vault "github.com/hashicorp/vault/api"
+	"golang.org/x/sys/unix"
+
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/gateway/authority"
+	"github.com/yurt-sandbox/yurt/gateway/egress"
+	"github.com/yurt-sandbox/yurt/gateway/spool"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
-// writeTimeout frees a command whose control plane has frozen or been cut off. A
-// working one hangs up on stalled readers much sooner.
-const writeTimeout = 5 * time.Minute
+// maxPooledSockets bounds the gateway's memory where the open-file limit does not.
+const maxPooledSockets = 1 << 16
 
 // Config is the gateway's settings.
 type Config struct {
 	Address string
 	// SocketDir is the driver's.
 	SocketDir string
-	Identity  mtls.Dir
-	Log       *slog.Logger
+	// DataDir holds audit events until the control plane collects them.
+	DataDir  string
+	Identity mtls.Dir
+	Upstream upstream.Settings
+	// Vault has the gateway's own token, which can only have intermediates signed.
+	Vault  *vault.Client
+	Mounts vaultinject.Mounts
+	Log    *slog.Logger
 }
 
-// Run relays the control plane's calls to guests' agents.
+// Run serves guests' egress, and relays the control plane's calls to their agents.
 func Run(ctx context.Context, config Config) error {
 	if err := config.Identity.Check(); err != nil {
 		return err
 	}
-	socket := filepath.Join(config.SocketDir, hostapi.HandoffSocket)
-	guests := &guests{dial: func(ctx context.Context, sandbox hostapi.Sandbox) (hostapi.Link, error) {
-		return hostapi.DialGuest(ctx, socket, sandbox)
-	}}
+	// net/http logs what misbehaving origins send, which may be an echo of a secret.
+	log.SetOutput(io.Discard)
+	// Secrets and signing keys are in this process's memory, and must not reach a core file.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	services, err := newServices(config)
+	if err != nil {
+		return err
+	}
+	go services.Authority.Run(ctx, config.Log)
+	go services.Audit.Run(ctx)
+
+	guests := &guests{driver: hostapi.Handoff(filepath.Join(config.SocketDir, hostapi.HandoffSocket))}
 	mux := http.NewServeMux()
 	mux.HandleFunc(hostapi.RelayPattern, guests.relay)
+	hostapi.RouteGateway(mux, &policies{services: services, guests: guests})
 	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), mux, config.Log)
 }
 
-func (g *guests) relay(w http.ResponseWriter, r *http.Request) {
-	generation, generationErr := strconv.ParseInt(r.PathValue("generation"), 10, 64)
-	request, frameErr := agent.ReadFrame(r.Body, agent.MaxRequestBytes)
-	if err := errors.Join(generationErr, frameErr); err != nil {
-		hostapi.WriteError(w, api.Problemf(api.CodeInvalidRequest, "read the call: %v", err))
-		return
+func newServices(config Config) (services egress.Services, err error) {
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return services, err
 	}
-	// The server notices a hang-up only once the body has been read to its end.
-	_, _ = r.Body.Read(make([]byte, 1))
-
-	control := http.NewResponseController(w)
-	answered := false
-	send := func(frame agent.Frame) error {
-		answered = true
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-		if _, err := w.Write(frame); err != nil || frame.Final() {
-			return err
-		}
-		return control.Flush()
+	services = egress.Services{
+		Authority: authority.New(config.Vault, config.Mounts.PKI),
+		Injector:  vaultinject.NewInjector(config.Vault, config.Mounts, config.Log),
+		Sockets:   egress.NewSocketPool(int(min(files.Cur/2, maxPooledSockets))),
+		Log:       config.Log,
 	}
-	guest, err := g.get(r.Context(), hostapi.Sandbox{ID: r.PathValue("id"), Generation: generation})
-	if err == nil {
-		err = guest.RoundTrip(r.Context(), request, send)
+	if services.Network, err = upstream.New(config.Upstream); err != nil {
+		return services, err
 	}
-	switch {
-	case errors.Is(err, agent.ErrProtocol):
-		_ = send(agent.JSONFrame(agent.KindError, agent.Errorf(agent.CodeFault, "%v", err)))
-	case err != nil && !answered:
-		hostapi.WriteError(w, err)
+	if services.Audit, err = spool.Open(filepath.Join(config.DataDir, "audit"), spool.DefaultLimits); err != nil {
+		return services, fmt.Errorf("open the audit queue: %w", err)
 	}
-	// Otherwise a reply with no final frame tells the caller that it was cut short.
+	return services, nil
 }

@@ -5,14 +5,18 @@ import (
 	"net"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/proc"
 )
 
+const framesPerSecond = 10_000
+
 // guests holds the connections to each guest for as long as its VM lives.
 type guests struct {
-	dial hostapi.Dialer
+	driver hostapi.Guests
 	// known maps a hostapi.Sandbox to its *guest.
 	known sync.Map
 }
@@ -20,18 +24,20 @@ type guests struct {
 type guest struct {
 	conns *agent.Pool
 	vm    *proc.Process
+	// frames paces the guest, which could otherwise spend the host's CPU a byte at a time.
+	frames *rate.Limiter
 }
 
 func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, error) {
 	if known, ok := g.known.Load(sandbox); ok {
 		return known.(*guest), nil
 	}
-	first, err := g.dial(ctx, sandbox)
+	first, err := g.driver.Dial(ctx, sandbox)
 	if err != nil {
 		return nil, err
 	}
-	fresh := &guest{vm: proc.Watch(first.VM), conns: agent.NewPool(func(ctx context.Context) (net.Conn, error) {
-		link, err := g.dial(ctx, sandbox)
+	fresh := &guest{vm: proc.Watch(first.VM), frames: rate.NewLimiter(framesPerSecond, framesPerSecond), conns: agent.NewPool(func(ctx context.Context) (net.Conn, error) {
+		link, err := g.driver.Dial(ctx, sandbox)
 		if err == nil {
 			_ = link.VM.Close()
 		}
@@ -57,5 +63,10 @@ func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, erro
 func (g *guest) RoundTrip(ctx context.Context, request agent.Frame, receive func(agent.Frame) error) error {
 	ctx, cancel := g.vm.WhileAlive(ctx)
 	defer cancel()
-	return g.conns.RoundTrip(ctx, request, receive)
+	return g.conns.RoundTrip(ctx, request, func(frame agent.Frame) error {
+		if err := g.frames.Wait(ctx); err != nil {
+			return err
+		}
+		return receive(frame)
+	})
 }

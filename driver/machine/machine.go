@@ -190,6 +190,20 @@ func (m *Machine) Link(ctx context.Context) (hostapi.Link, error) {
 	return hostapi.Link{Conn: conn, VM: pidfd}, nil
 }
 
+// Tap gives away the sockets at which the guest's own traffic arrives.
+func (m *Machine) Tap() (hostapi.Tap, error) {
+	pidfd, err := m.process.Share()
+	if err != nil {
+		return hostapi.Tap{}, err
+	}
+	tap, err := m.network.Listen()
+	if err != nil {
+		return hostapi.Tap{}, errors.Join(err, pidfd.Close())
+	}
+	tap.VM = pidfd
+	return tap, nil
+}
+
 // Disconnect closes the connections to the agent, so that no snapshot holds one.
 func (m *Machine) Disconnect() { m.conns.Close() }
 

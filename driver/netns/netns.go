@@ -44,6 +44,9 @@ func Create(owner int) (*Namespace, error) {
 		if err := createTap(owner); err != nil {
 			return fmt.Errorf("tap: %w", err)
 		}
+		if err := routeAllToGateway(); err != nil {
+			return fmt.Errorf("routes: %w", err)
+		}
 		if err := installRules(); err != nil {
 			return fmt.Errorf("nftables: %w", err)
 		}

@@ -134,20 +134,3 @@ func (m *Manager) Release(_ context.Context, sandbox hostapi.Sandbox) error {
 	<-s.done
 	return s.remove()
 }
-
-// Dial connects to a sandbox's agent.
-func (m *Manager) Dial(ctx context.Context, sandbox hostapi.Sandbox) (hostapi.Link, error) {
-	m.mu.Lock()
-	s, err := m.held(sandbox)
-	m.mu.Unlock()
-	if err != nil {
-		return hostapi.Link{}, err
-	}
-	if s == nil {
-		return hostapi.Link{}, api.Problemf(api.CodeSandboxNotRunning, "its host no longer has it")
-	}
-	if exit := s.Exit(); exit != nil {
-		return hostapi.Link{}, api.Problemf(api.CodeSandboxNotRunning, "%s", exit.Reason)
-	}
-	return s.vm.Link(ctx)
-}

@@ -45,7 +45,7 @@ func (m *Manager) Serve(sockets Sockets) error {
 				time.Sleep(time.Second)
 				continue
 			}
-			go hostapi.ServeHandoff(conn, m.Dial)
+			go hostapi.ServeHandoff(conn, m)
 		}
 	}()
 	return nil

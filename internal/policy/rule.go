@@ -168,6 +168,9 @@ func (r Rule) Name() (name string, wildcard bool) { return r.name, r.wildcard }
 // Port is 0 if the entry gave none.
 func (r Rule) Port() uint16 { return r.port }
 
+// Addresses is invalid unless the rule is for an address or a range.
+func (r Rule) Addresses() netip.Prefix { return r.addresses }
+
 // CoversHost ignores the port.
 func (r Rule) CoversHost(host Host) bool {
 	switch {

@@ -1,0 +1,43 @@
+package slot
+
+import (
+	"context"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/driver/machine"
+)
+
+// Dial implements hostapi.Guests.
+func (m *Manager) Dial(ctx context.Context, sandbox hostapi.Sandbox) (hostapi.Link, error) {
+	vm, err := m.running(sandbox)
+	if err != nil {
+		return hostapi.Link{}, err
+	}
+	return vm.Link(ctx)
+}
+
+// Tap implements hostapi.Guests.
+func (m *Manager) Tap(_ context.Context, sandbox hostapi.Sandbox) (hostapi.Tap, error) {
+	vm, err := m.running(sandbox)
+	if err != nil {
+		return hostapi.Tap{}, err
+	}
+	return vm.Tap()
+}
+
+func (m *Manager) running(sandbox hostapi.Sandbox) (*machine.Machine, error) {
+	m.mu.Lock()
+	s, err := m.held(sandbox)
+	m.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	if s == nil {
+		return nil, api.Problemf(api.CodeSandboxNotRunning, "its host no longer has it")
+	}
+	if exit := s.Exit(); exit != nil {
+		return nil, api.Problemf(api.CodeSandboxNotRunning, "%s", exit.Reason)
+	}
+	return s.vm, nil
+}

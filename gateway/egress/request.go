@@ -1,0 +1,176 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/gateway/sniff"
+	"github.com/yurt-sandbox/yurt/internal/policy"
+	"github.com/yurt-sandbox/yurt/vaultinject"
+	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
+)
+
+// streamEndPatience is how long a cancelled HTTP/2 stream gets to end before its
+// whole connection is reset.
+const streamEndPatience = time.Second
+
+// exchange is one request and its reply.
+type exchange struct {
+	*web
+	conn  *webConn
+	in    *http.Request
+	event api.AuditEvent
+
+	// host is the request's own word, and target is where it goes. They differ only
+	// under an address rule.
+	host        policy.Host
+	authority   string
+	target      policy.Target
+	path        string
+	request     policy.Request
+	credentials []*vaultinject.Credential
+	// scrubber is nil unless a secret has gone to this target.
+	scrubber *scrub.Scrubber
+}
+
+func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
+	if w.sandbox.work.Wait(in.Context()) != nil {
+		return
+	}
+	conn := in.Context().Value(connKey{}).(*webConn)
+	conn.asked.Store(true)
+	e := &exchange{web: w, conn: conn, in: in, path: wirePath(in), event: describe(conn.scheme(), conn.guest.dialled)}
+	e.event.Method, e.event.Path = in.Method, e.path
+	if refused := e.read(); refused != nil {
+		out.Header().Set("Connection", "close")
+		e.refuse(out, refused)
+		return
+	}
+	if !w.requests.take() {
+		e.refuse(out, tooMany(fmt.Sprintf("the sandbox already has %d requests in progress", maxRequests)))
+		return
+	}
+	defer w.requests.release()
+
+	rules := w.sandbox.rules.Load()
+	e.target, _ = rules.route(conn.guest.dialled, e.host)
+	if conn.scheme() == "https" {
+		e.credentials = rules.credentialsFor(e.target, e.request)
+	}
+	ctx, cancel := context.WithCancel(in.Context())
+	defer cancel()
+	done := make(chan struct{})
+	defer close(done)
+	forget, refused := w.sandbox.admit(&flow{judge: e.judge, event: e.event, end: func() { e.end(cancel, done) }})
+	if refused != nil {
+		e.refuse(out, refused)
+		return
+	}
+	defer forget()
+	e.forward(out, in.WithContext(ctx))
+}
+
+// end spares an HTTP/2 connection's other streams if it can.
+func (e *exchange) end(cancel context.CancelFunc, done <-chan struct{}) {
+	defer cancel()
+	if e.in.ProtoMajor == 2 {
+		cancel()
+		select {
+		case <-done:
+			return
+		case <-time.After(streamEndPatience):
+		}
+	}
+	e.conn.guest.reset()
+}
+
+func (e *exchange) refuse(out http.ResponseWriter, r *refusal) {
+	e.sandbox.record(e.event, r)
+	r.write(out)
+}
+
+// read finds the one host that the request is for, or refuses it whatever the policy.
+func (e *exchange) read() *refusal {
+	in, port := e.in, e.conn.guest.dialled.Port
+	host, askedPort, err := policy.ParseAuthority(in.Host)
+	if in.Host == "" && e.conn.serverName == (policy.Host{}) {
+		host, err = e.conn.guest.dialled.Host, nil
+	}
+	if err == nil {
+		e.event.Host = host.String()
+	}
+	if problem := e.conn.framing.Problem(); problem != "" {
+		e.conn.toldProblem.Store(true)
+		return denied(problem)
+	}
+	upgrade := strings.Join(in.Header.Values("Upgrade"), ",")
+	switch method := strings.ToUpper(in.Method); {
+	case method == http.MethodConnect || method == http.MethodTrace || method == "TRACK":
+		return denied(method + " is never forwarded")
+	case upgrade != "" && httpguts.HeaderValuesContainsToken(in.Header["Connection"], "Upgrade") && !strings.EqualFold(upgrade, "websocket"):
+		return denied("a connection can be upgraded only to WebSocket")
+	case err != nil:
+		return denied("the request's Host is missing or malformed")
+	case slices.ContainsFunc(in.Header["Host"], func(other string) bool { return !sniff.SameAuthority(other, in.Host) }):
+		return denied("the request's :authority and its Host header name different hosts")
+	case !strings.HasPrefix(e.path, "/") || in.URL.User != nil || in.URL.Scheme != "" && in.URL.Scheme != e.conn.scheme():
+		return denied("the request's target must be a path")
+	case askedPort != 0 && askedPort != port:
+		return denied(fmt.Sprintf("the request is for port %d, and its connection is to port %d", askedPort, port))
+	}
+	if pinned := e.conn.pin(e.sandbox, host); pinned != host {
+		return denied(fmt.Sprintf("the request is for %s, and its connection is for %s", host, pinned))
+	}
+	e.host, e.request, e.authority = host, policy.NewRequest(in.Method, e.path), policy.Target{Host: host, Port: port}.String()
+	if askedPort == 0 {
+		e.authority = e.authority[:strings.LastIndexByte(e.authority, ':')]
+	}
+	return nil
+}
+
+func (e *exchange) judge(rules *Rules) *refusal {
+	target, verdict := rules.route(e.conn.guest.dialled, e.host)
+	if verdict.Action == policy.Deny {
+		return denied(verdict.Rule)
+	}
+	// An origin can serve TLS for one name and HTTP for another, so the two must not part.
+	if target != e.target || e.conn.scheme() == "https" && target.Host != e.host {
+		return denied(fmt.Sprintf("%s is not allowed by name; connect again", e.host))
+	}
+	if rule := rules.policy.RefusesRequest(target, e.request); rule != "" {
+		return denied(rule)
+	}
+	current := rules.credentialsFor(target, e.request)
+	for _, used := range e.credentials {
+		if !slices.ContainsFunc(current, func(c *vaultinject.Credential) bool { return c.Scope == used.Scope && c.Name == used.Name }) {
+			return &refusal{status: http.StatusForbidden, rule: fmt.Sprintf("the credential %q no longer applies", used.Name), credential: used.Name}
+		}
+	}
+	return nil
+}
+
+// wirePath is the path as the guest sent it, with only the bytes escaped that must
+// be. net/url would undo every escape, %2F included, on meeting one such byte.
+func wirePath(in *http.Request) string {
+	path := cmp.Or(in.URL.RawPath, in.URL.EscapedPath())
+	if path == "" && in.URL.Host != "" {
+		return "/"
+	}
+	var escaped strings.Builder
+	for _, b := range []byte(path) {
+		if b <= ' ' || b > '~' || strings.IndexByte("\"#<>\\^`{|}", b) >= 0 {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}

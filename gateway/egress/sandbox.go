@@ -1,0 +1,89 @@
+// Package egress is one sandbox's way out: it answers the guest's DNS, judges each
+// connection and request by the sandbox's policy, and adds credentials.
+package egress
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/gateway/authority"
+	"github.com/yurt-sandbox/yurt/gateway/spool"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
+	"github.com/yurt-sandbox/yurt/vaultinject"
+)
+
+// Services are what a host's sandboxes share.
+type Services struct {
+	Network   *upstream.Network
+	Authority *authority.Authority
+	Injector  *vaultinject.Injector
+	Audit     *spool.Spool
+	Sockets   *SocketPool
+	Log       *slog.Logger
+}
+
+// Sandbox serves one guest's Tap. Its caches, connections and limits are its own,
+// so a guest learns nothing of its neighbours and can use up only its own share.
+type Sandbox struct {
+	Services
+	// Vault holds the sandbox's token and secrets.
+	Vault *vaultinject.Session
+
+	id    string
+	tap   hostapi.Tap
+	life  context.Context
+	end   context.CancelFunc
+	rules atomic.Pointer[Rules]
+	root  atomic.Pointer[string]
+
+	flows    flows
+	names    *names
+	web      *web
+	refusals refusals
+	sockets  budget
+	// work paces connections, requests and lookups, which bounds the guest's use of CPU.
+	work    *rate.Limiter
+	serving sync.WaitGroup
+}
+
+// Start serves tap under rules until Close. It takes over tap's sockets.
+func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox {
+	s := &Sandbox{
+		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(),
+		sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
+		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.web = newWeb(s)
+	s.root.Store(new(""))
+	s.Enforce(rules)
+	s.serving.Go(s.acceptTCP)
+	s.serving.Go(s.readUDP)
+	return s
+}
+
+// Enforce returns once all that the new rules forbid is closed. Calls must not overlap.
+func (s *Sandbox) Enforce(rules *Rules) {
+	s.rules.Store(rules)
+	s.Vault.Keep(rules.credentials)
+	s.endForbidden(rules)
+}
+
+// UseRoot chooses the root that the guest's certificates are issued under.
+func (s *Sandbox) UseRoot(id string) { s.root.Store(&id) }
+
+// Close resets every connection, and revokes the sandbox's Vault token.
+func (s *Sandbox) Close(ctx context.Context) {
+	s.end()
+	_ = s.tap.Close()
+	s.endAll()
+	s.serving.Wait()
+	s.web.close()
+	s.recordUnlisted()
+	s.Vault.Close(ctx)
+}

@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/gateway/egress"
+	"github.com/yurt-sandbox/yurt/internal/proc"
+	"github.com/yurt-sandbox/yurt/vaultinject"
+)
+
+// policies implements hostapi.Gateway.
+type policies struct {
+	services egress.Services
+	guests   *guests
+	// known maps a sandbox's id to its *network.
+	known sync.Map
+}
+
+// network is one sandbox's egress, from its first policy until its VM ends.
+type network struct {
+	sandbox hostapi.Sandbox
+	// preparing serialises calls to the guest. Those can stall, so no policy waits on it.
+	preparing chan struct{}
+
+	// enforcing serialises starting, changing and closing, and guards closed.
+	enforcing sync.Mutex
+	closed    bool
+
+	// mu guards the rest, and is never held for long.
+	mu          sync.Mutex
+	egress      *egress.Sandbox
+	revision    hostapi.Revision
+	credentials []hostapi.Credential
+	root        string
+	prepared    *preparation
+	unprepared  string
+}
+
+func stale(sandbox hostapi.Sandbox) error {
+	return api.Problemf(api.CodeStaleGeneration, "the gateway has a later generation of sandbox %s", sandbox.ID)
+}
+
+func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.Enforced, error) {
+	rules, err := egress.Compile(wanted)
+	if err != nil {
+		return hostapi.Enforced{}, api.Problemf(api.CodeInvalidRequest, "%v", err)
+	}
+	stored, _ := p.known.LoadOrStore(wanted.Sandbox.ID, &network{sandbox: wanted.Sandbox, preparing: make(chan struct{}, 1)})
+	n := stored.(*network)
+	if n.sandbox.Generation > wanted.Sandbox.Generation {
+		return hostapi.Enforced{}, stale(wanted.Sandbox)
+	}
+	if n.sandbox != wanted.Sandbox {
+		p.close(n)
+		return p.Enforce(ctx, wanted)
+	}
+	serving, err := p.enforce(ctx, n, wanted, rules)
+	if err != nil {
+		return hostapi.Enforced{}, err
+	}
+
+	var login sync.WaitGroup
+	if wanted.Grant != "" {
+		login.Go(func() {
+			if err := serving.Vault.Login(ctx, vaultinject.NewSecret(wanted.Grant)); err != nil {
+				p.services.Log.Warn("cannot exchange a sandbox's grant", "sandbox", n.sandbox.ID, "error", err)
+			}
+		})
+	}
+	p.prepare(ctx, n)
+	login.Wait()
+	state, _ := p.describe(n)
+	return state, nil
+}
+
+func (p *policies) enforce(ctx context.Context, n *network, wanted hostapi.Egress, rules *egress.Rules) (*egress.Sandbox, error) {
+	n.enforcing.Lock()
+	defer n.enforcing.Unlock()
+	serving := n.egress
+	switch {
+	case n.closed:
+		return nil, api.Problemf(api.CodeUnavailable, "the sandbox's network has just been closed")
+	case serving == nil:
+		tap, err := p.guests.driver.Tap(ctx, n.sandbox)
+		if err != nil {
+			n.closed = true
+			p.known.CompareAndDelete(n.sandbox.ID, n)
+			return nil, err
+		}
+		serving = egress.Start(p.services, n.sandbox.ID, tap, rules)
+		go func() {
+			<-proc.Watch(tap.VM).Done()
+			p.close(n)
+		}()
+	case n.revision.Before(wanted.Revision):
+		serving.Enforce(rules)
+	default:
+		return serving, nil
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.egress, n.revision, n.credentials = serving, wanted.Revision, wanted.Credentials
+	if n.root == "" {
+		n.root = wanted.Root
+	}
+	return serving, nil
+}
+
+func (p *policies) close(n *network) {
+	n.enforcing.Lock()
+	defer n.enforcing.Unlock()
+	if !n.closed && n.egress != nil {
+		n.egress.Close(context.Background())
+	}
+	n.closed = true
+	p.known.CompareAndDelete(n.sandbox.ID, n)
+}
+
+func (p *policies) Cut(_ context.Context, sandbox hostapi.Sandbox) error {
+	if stored, ok := p.known.Load(sandbox.ID); ok {
+		n := stored.(*network)
+		if n.sandbox.Generation > sandbox.Generation {
+			return stale(sandbox)
+		}
+		p.close(n)
+	}
+	return nil
+}
+
+func (p *policies) Policies(context.Context) (all []hostapi.Enforced, _ error) {
+	for _, n := range p.known.Range {
+		if state, started := p.describe(n.(*network)); started {
+			all = append(all, state)
+		}
+	}
+	return all, nil
+}
+
+func (p *policies) describe(n *network) (_ hostapi.Enforced, started bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.egress == nil {
+		return hostapi.Enforced{}, false
+	}
+	state := hostapi.Enforced{
+		Sandbox: n.sandbox, Revision: n.revision, Root: n.root, Unprepared: n.unprepared,
+		NeedsGrant: len(n.credentials) > 0 && n.egress.Vault.NeedsGrant(),
+	}
+	if state.Unprepared == "" && p.services.Authority.Held(n.root) == nil {
+		state.Unprepared = "the gateway has no certificate under the root that the guest trusts"
+	}
+	return state, true
+}
+
+func (p *policies) Audit(_ context.Context, stored string) (hostapi.AuditBatch, error) {
+	return p.services.Audit.Next(stored)
+}

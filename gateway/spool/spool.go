@@ -1,0 +1,194 @@
+// Package spool keeps audit events on the host's disk until the control plane has
+// stored them, so that neither its outage nor the gateway's restart loses one.
+package spool
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
+)
+
+const (
+	// A segment is a file of JSON lines. The suffix is the format's version.
+	suffix       = ".v1.jsonl"
+	segmentBytes = 1 << 20
+	syncInterval = time.Second
+)
+
+// ErrFull means that the event was not kept.
+var ErrFull = errors.New("the audit queue is full")
+
+// Limits bound what waits. Past half of Total, only sandboxes that hold less than
+// Reserve may add more, so that a few busy ones cannot shut out the rest.
+type Limits struct{ Total, PerSandbox, Reserve int }
+
+// DefaultLimits hold about 200,000 events of one sandbox.
+var DefaultLimits = Limits{Total: 2 << 30, PerSandbox: 64 << 20, Reserve: 1 << 20}
+
+// Spool is a directory of segments.
+type Spool struct {
+	dir    string
+	limits Limits
+
+	mu sync.Mutex
+	// segments is oldest first. While open is set, it is the last one's file.
+	segments []*segment
+	open     *os.File
+	dirty    bool
+	held     map[string]int
+	total    int
+}
+
+type segment struct {
+	name  string
+	bytes int
+	held  map[string]int
+}
+
+// Open picks up whatever an earlier process left in dir.
+func Open(dir string, limits Limits) (*Spool, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Spool{dir: dir, limits: limits, held: map[string]int{}}
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), suffix) {
+			continue
+		}
+		s.segments = append(s.segments, &segment{name: entry.Name(), held: map[string]int{}})
+		if err := s.read(entry.Name(), func(event api.AuditEvent, size int) { s.count(event.Sandbox, size) }); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// read skips a line that a power cut or a full disk left unfinished.
+func (s *Spool) read(name string, each func(event api.AuditEvent, size int)) error {
+	text, err := os.ReadFile(filepath.Join(s.dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for line := range bytes.Lines(text) {
+		var event api.AuditEvent
+		if json.Unmarshal(line, &event) == nil {
+			each(event, len(line))
+		}
+	}
+	return err
+}
+
+func (s *Spool) count(sandbox string, size int) {
+	last := s.segments[len(s.segments)-1]
+	last.held[sandbox], last.bytes = last.held[sandbox]+size, last.bytes+size
+	s.held[sandbox], s.total = s.held[sandbox]+size, s.total+size
+}
+
+// HasRoom reports whether Append would take an event of the sandbox's now.
+func (s *Spool) HasRoom(sandbox string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hasRoom(sandbox)
+}
+
+func (s *Spool) hasRoom(sandbox string) bool {
+	held := s.held[sandbox]
+	return s.total < s.limits.Total && held < s.limits.PerSandbox && (s.total < s.limits.Total/2 || held < s.limits.Reserve)
+}
+
+// Append stamps the event and writes it. It then survives the death of this process.
+func (s *Spool) Append(event api.AuditEvent) error {
+	event.ID, event.At = "e"+strings.ToLower(rand.Text()[:20]), time.Now().UTC()
+	line, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A count stands for events that found no room, and there are few of those.
+	if !s.hasRoom(event.Sandbox) && (event.Count == 0 || s.total >= s.limits.Total) {
+		return ErrFull
+	}
+	if s.open == nil {
+		name := fmt.Sprintf("%020d%s", time.Now().UnixNano(), suffix)
+		if s.open, err = os.OpenFile(filepath.Join(s.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+			return err
+		}
+		s.segments = append(s.segments, &segment{name: name, held: map[string]int{}})
+	}
+	n, err := s.open.Write(append(line, '\n'))
+	s.count(event.Sandbox, n)
+	if s.dirty = true; err != nil || s.segments[len(s.segments)-1].bytes >= segmentBytes {
+		go flush(s.open)
+		s.open = nil
+	}
+	return err
+}
+
+func flush(file *os.File) {
+	_ = file.Sync()
+	_ = file.Close()
+}
+
+// Next discards the batch named stored, and returns the oldest that is left.
+func (s *Spool) Next(stored string) (batch hostapi.AuditBatch, err error) {
+	if batch.Name, err = s.advance(stored); err != nil || batch.Name == "" {
+		return batch, err
+	}
+	err = s.read(batch.Name, func(event api.AuditEvent, _ int) { batch.Events = append(batch.Events, event) })
+	return batch, err
+}
+
+func (s *Spool) advance(stored string) (oldest string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.segments) > 0 && s.segments[0].name == stored {
+		if err := os.Remove(filepath.Join(s.dir, stored)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+		for sandbox, size := range s.segments[0].held {
+			if s.held[sandbox] -= size; s.held[sandbox] == 0 {
+				delete(s.held, sandbox)
+			}
+		}
+		s.total, s.segments = s.total-s.segments[0].bytes, s.segments[1:]
+	}
+	if len(s.segments) == 0 {
+		return "", nil
+	}
+	if len(s.segments) == 1 && s.open != nil {
+		go flush(s.open)
+		s.open = nil
+	}
+	return s.segments[0].name, nil
+}
+
+// Run bounds what a power cut can lose to the last second's events.
+func (s *Spool) Run(ctx context.Context) {
+	for beacon.Sleep(ctx, syncInterval) {
+		s.mu.Lock()
+		file, dirty := s.open, s.dirty
+		s.dirty = false
+		s.mu.Unlock()
+		if file != nil && dirty {
+			_ = file.Sync()
+		}
+	}
+}

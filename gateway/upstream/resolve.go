@@ -1,0 +1,97 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	queryTimeout = 2 * time.Second
+	maxAddresses = 16
+	maxTTL       = time.Minute
+	udpBytes     = 1232
+)
+
+// The ways that a lookup fails.
+var (
+	ErrNoSuchName = errors.New("the name does not exist")
+	ErrNoAddress  = errors.New("the name has no address")
+	ErrNoResolver = errors.New("the upstream resolver did not answer")
+)
+
+// Resolve returns a name's addresses, IPv4 first, and how long they hold.
+func (n *Network) Resolve(ctx context.Context, name string) (addresses []netip.Addr, ttl time.Duration, err error) {
+	var answers [2][]dns.RR
+	var errs [2]error
+	var queries sync.WaitGroup
+	for i, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		queries.Go(func() { answers[i], errs[i] = n.Query(ctx, name, kind) })
+	}
+	queries.Wait()
+	ttl = maxTTL
+	for _, records := range answers {
+		for _, record := range records[:min(len(records), maxAddresses/2)] {
+			var address netip.Addr
+			switch record := record.(type) {
+			case *dns.A:
+				address, _ = netip.AddrFromSlice(record.A)
+			case *dns.AAAA:
+				address, _ = netip.AddrFromSlice(record.AAAA)
+			}
+			addresses, ttl = append(addresses, address.Unmap()), min(ttl, time.Duration(record.Header().Ttl)*time.Second)
+		}
+	}
+	if len(addresses) == 0 {
+		return nil, 0, cmp.Or(errs[0], errs[1], ErrNoAddress)
+	}
+	return addresses, ttl, nil
+}
+
+// Query asks a question of its own making, so that nothing else that a guest put
+// in its query leaves the host.
+func (n *Network) Query(ctx context.Context, name string, kind uint16) ([]dns.RR, error) {
+	for _, server := range slices.Concat(n.resolvers, n.resolvers) {
+		question := new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(udpBytes, false)
+		reply, _, err := (&dns.Client{Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
+		if err == nil && reply.Truncated {
+			reply, _, err = (&dns.Client{Net: "tcp", Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
+		}
+		switch {
+		case err != nil || len(reply.Question) != 1 || !strings.EqualFold(reply.Question[0].Name, dns.Fqdn(name)):
+		case reply.Rcode == dns.RcodeNameError:
+			return nil, ErrNoSuchName
+		case reply.Rcode == dns.RcodeSuccess:
+			return answersFor(dns.Fqdn(name), kind, reply.Answer), nil
+		}
+	}
+	return nil, ErrNoResolver
+}
+
+// answersFor follows aliases, and leaves out records about any other name.
+func answersFor(name string, kind uint16, records []dns.RR) (answers []dns.RR) {
+	for range min(len(records), 16) {
+		alias := ""
+		for _, record := range records {
+			if !strings.EqualFold(record.Header().Name, name) {
+				continue
+			}
+			if record.Header().Rrtype == kind {
+				answers = append(answers, record)
+			} else if cname, ok := record.(*dns.CNAME); ok {
+				alias = cname.Target
+			}
+		}
+		if name = alias; len(answers) > 0 || alias == "" {
+			break
+		}
+	}
+	return answers
+}

@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// WebPort reports whether port is one that a name without a port means.
+func WebPort(port uint16) bool { return port == 80 || port == 443 }
+
+func (l layer) cite(verb string, rule Rule) string {
+	return fmt.Sprintf("%s %s %.300q", l.owner, verb, rule.entry)
+}
+
+// denying lists the denies for a target. One with no port covers every port, and
+// one for an IPv4 address covers the IPv6 addresses that lead to it.
+func (l layer) denying(t Target) (rules []Rule) {
+	translated := t.Host
+	if inner, ok := Embedded(t.Host.address); ok {
+		translated = HostAt(inner)
+	}
+	for _, rule := range l.deny {
+		if (rule.port == 0 || rule.port == t.Port) && (rule.CoversHost(t.Host) || rule.CoversHost(translated)) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+// governing lists the allows that name a target most closely. Wider ones do not
+// count, or "*" would undo the limits on a host listed beside it.
+func (l layer) governing(t Target) (rules []Rule) {
+	for _, rule := range l.allow {
+		if !rule.CoversHost(t.Host) || rule.port != t.Port && (rule.port != 0 || rule.name != "" && !WebPort(t.Port)) {
+			continue
+		}
+		switch {
+		case len(rules) == 0 || rule.specificity() > rules[0].specificity():
+			rules = append(rules[:0], rule)
+		case rule.specificity() == rules[0].specificity():
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+// shuts reports whether denies cover every port at which allow covers host.
+func (l layer) shuts(host Host, allow Rule) bool {
+	ports := []uint16{allow.port}
+	if allow.port == 0 && allow.name != "" {
+		ports = []uint16{80, 443}
+	}
+	return !slices.ContainsFunc(ports, func(port uint16) bool {
+		return !slices.ContainsFunc(l.denying(Target{host, port}), func(r Rule) bool { return !r.limited() })
+	})
+}
+
+func (l layer) decide(t Target) Verdict {
+	denies := l.denying(t)
+	if i := slices.IndexFunc(denies, func(r Rule) bool { return !r.limited() }); i >= 0 {
+		return Verdict{Rule: l.cite("denies", denies[i])}
+	}
+	v := Verdict{Action: Pass, Named: true, Raw: true, Blind: true}
+	if rules := l.governing(t); len(rules) > 0 {
+		rule := rules[0]
+		v.Rule, v.Basis, v.Named = l.cite("allows", rule), rule.basis(), rule.names()
+		readable := !slices.ContainsFunc(rules, func(r Rule) bool { return !r.onlyHTTP() })
+		byName := rule.name != ""
+		v.Exempt = byName && slices.ContainsFunc(rules, func(r Rule) bool { return r.entry.TLS == api.TLSPassthrough })
+		v.Raw, v.Blind = !readable && (!byName || !WebPort(t.Port)), !readable && !byName
+		if readable || byName && !v.Exempt {
+			v.Action = Inspect
+		}
+	} else if !l.open {
+		return Verdict{Rule: fmt.Sprintf("%s does not allow %s", l.owner, t)}
+	}
+	if len(denies) > 0 {
+		// A deny of some requests holds only where every request is read.
+		v.Action, v.Raw, v.Blind = Inspect, false, false
+	}
+	return v
+}
+
+func (r Rule) specificity() int {
+	switch r.basis() {
+	case ByName:
+		return maxNameBytes + 1
+	case ByWildcard:
+		return len(r.name)
+	case ByAddress:
+		return r.addresses.Bits() + 1
+	default:
+		return 0
+	}
+}
+
+func (r Rule) basis() Basis {
+	switch {
+	case r.everything:
+		return ByStar
+	case r.wildcard:
+		return ByWildcard
+	case r.name != "":
+		return ByName
+	default:
+		return ByAddress
+	}
+}
+
+// names is false for "*", and for 0.0.0.0/0, which says the same.
+func (r Rule) names() bool { return r.name != "" || r.addresses.Bits() > 0 }
