@@ -18,6 +18,15 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 	if err := checkCreate(create); err != nil {
 		return api.Sandbox{}, err
 	}
+	if create.Network != nil {
+		network, err := standardNetwork(*create.Network)
+		if err != nil {
+			return api.Sandbox{}, err
+		}
+		if create.Network = &network; len(network.Allow)+len(network.Deny)+len(network.Credentials) == 0 {
+			create.Network = nil
+		}
+	}
 	row, err := s.recordCreate(ctx, caller, create)
 	if err == nil && row.State == api.StateFailed && !caller.Async {
 		err = notRunning(row)
@@ -41,10 +50,13 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox) (store.Sandbox, error) {
 	attempt := caller.attempt("create", create)
 	chosen, err := s.choosePool(ctx, create)
+	if err == nil && create.Network != nil {
+		err = s.requireCredentials(ctx, store.Owner{Tenant: caller.Tenant, UserID: create.UserID}, create.Network.Credentials)
+	}
 	if err == nil {
 		row := store.Sandbox{
 			ID: store.NewID("s"), Project: caller.Project, Pool: chosen.Name, Shape: chosen.Shape,
-			Env: create.Env, Metadata: create.Metadata, UserID: create.UserID,
+			Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network,
 			Deadline: time.Now().Add(defaultWait), Announced: caller.Async,
 		}
 		if create.WaitSeconds != nil {
@@ -53,12 +65,16 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 		if shares := s.fleet.Capacity(chosen.Name); len(shares) > 0 {
 			row.Host = shares[0].Host
 		}
-		if row, err = s.store.InsertSandbox(ctx, row, attempt); !errors.Is(err, store.ErrConflict) {
+		var granted *store.Change
+		if row.Network != nil {
+			granted = new(networkChange(caller, row, "network.set", *row.Network))
+		}
+		if row, err = s.store.InsertSandbox(ctx, row, attempt, granted); !errors.Is(err, store.ErrConflict) {
 			return row, err
 		}
 		err = errAbandoned
 	}
-	// A repeat gets its answer even if the pool has gone since.
+	// A repeat gets its answer even if the pool or a credential has gone since.
 	if attempt.Key == "" {
 		return store.Sandbox{}, err
 	}

@@ -46,5 +46,9 @@ func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
 			return hostFailure(row.Host, err, "the deletion is recorded, and will be finished")
 		}
 	}
-	return s.store.MarkDeleted(ctx, row.ID)
+	if err := s.store.MarkDeleted(ctx, row.ID); err != nil {
+		return err
+	}
+	s.leaveVault(ctx, row)
+	return nil
 }

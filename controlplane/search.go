@@ -134,11 +134,7 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 		s.obstacle = hostFailure(s.row.Host, err, "try again shortly")
 		return false, nil
 	case err == nil:
-		row, err := s.store.MarkRunning(ctx, ref, slot)
-		if err == nil {
-			s.row = row
-		}
-		if !errors.Is(err, store.ErrConflict) {
+		if err := s.start(ctx, slot); !errors.Is(err, store.ErrConflict) {
 			return true, err
 		}
 	}
@@ -150,6 +146,24 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 	}
 	_ = host.Release(call, ref)
 	return true, nil
+}
+
+// start gives a claimed slot its network, and only then calls it running.
+func (s *search) start(ctx context.Context, slot hostapi.Slot) (err error) {
+	var enforced hostapi.Revision
+	if s.row.Network != nil {
+		if enforced, err = s.connect(ctx, s.row.ID); err != nil {
+			return err
+		}
+	}
+	row, err := s.store.MarkRunning(ctx, s.row.Ref(), slot)
+	if err != nil {
+		return err
+	}
+	if s.row = row; row.Network != nil {
+		s.catchUp(ctx, row.ID, enforced)
+	}
+	return nil
 }
 
 // hopeless returns the reason to stop waiting, if there is one.

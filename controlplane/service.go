@@ -11,33 +11,53 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
+	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
 // Service does the work behind every API.
 type Service struct {
-	store *store.Store
-	fleet *fleet.Fleet
-	pools *pool.Catalog
-	log   *slog.Logger
+	store          *store.Store
+	fleet          *fleet.Fleet
+	pools          *pool.Catalog
+	vault          *vaultinject.Keeper
+	vaultWrites    *semaphore.Weighted
+	auditRetention time.Duration
+	log            *slog.Logger
 	// life ends with the replica. Work that must outlast its request runs under it.
 	life context.Context
-	// adopted holds the ids of the sandboxes whose transition runs in the background.
+	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
 }
 
+// Config is what a Service works with.
+type Config struct {
+	Store *store.Store
+	Fleet *fleet.Fleet
+	Pools *pool.Catalog
+	Vault *vaultinject.Keeper
+	// AuditRetention is how long audit events are kept. Zero is for ever.
+	AuditRetention time.Duration
+	Log            *slog.Logger
+}
+
 // New returns a Service that lives as long as ctx.
-func New(ctx context.Context, records *store.Store, hosts *fleet.Fleet, pools *pool.Catalog, log *slog.Logger) *Service {
-	return &Service{store: records, fleet: hosts, pools: pools, log: log, life: ctx}
+func New(ctx context.Context, config Config) *Service {
+	return &Service{
+		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
+		auditRetention: config.AuditRetention, log: config.Log, life: ctx,
+	}
 }
 
 // Caller is who makes a request, and how.
 type Caller struct {
-	Project store.ProjectID
+	store.Identity
 	// IdempotencyKey is optional.
 	IdempotencyKey string
 	// Async asks for an answer as soon as the intent is recorded.
@@ -54,13 +74,13 @@ func (c Caller) attempt(request ...any) store.Attempt {
 	return store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
 }
 
-// Authenticate finds the project of an API key.
-func (s *Service) Authenticate(ctx context.Context, key string) (store.ProjectID, error) {
-	project, err := s.store.Authenticate(ctx, key)
+// Authenticate finds whose an API key is.
+func (s *Service) Authenticate(ctx context.Context, key string) (store.Identity, error) {
+	identity, err := s.store.Authenticate(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
-		return 0, api.Problemf(api.CodeUnauthorized, "the API key is unknown or has been revoked")
+		return identity, api.Problemf(api.CodeUnauthorized, "the API key is unknown or has been revoked")
 	}
-	return project, err
+	return identity, err
 }
 
 // Ready reports whether this replica can serve a create.

@@ -20,6 +20,11 @@ func (f *Fleet) Slots(host string) hostapi.Slots {
 	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
 }
 
+// Gateway calls a host's gateway about egress.
+func (f *Fleet) Gateway(host string) hostapi.Gateway {
+	return hostapi.Client{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host)}
+}
+
 // Agent calls a sandbox's guest, through its host's gateway.
 func (f *Fleet) Agent(host string, sandbox hostapi.Sandbox) agent.Client {
 	return agent.Client{Transport: hostapi.Relay{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host), Sandbox: sandbox}}

@@ -52,12 +52,15 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	config.Servers = []*huma.Server{{URL: prefix}}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
+	registerRuleSchema(config.Components.Schemas)
 
 	s := &server{service: service, log: log, mux: http.NewServeMux()}
 	s.api = humago.NewWithPrefix(s.mux, prefix, config)
 	s.api.UseMiddleware(s.authenticate)
 	s.routeSandboxes()
 	s.routeCommands()
+	s.routeEgress()
+	s.routeCredentials()
 
 	document, err := json.Marshal(s.api.OpenAPI())
 	if err != nil {
@@ -109,7 +112,7 @@ func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	scheme, key, _ := strings.Cut(ctx.Header("Authorization"), " ")
 	var err error = api.Problemf(api.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY`")
 	if strings.EqualFold(scheme, "Bearer") {
-		e.caller.Project, err = s.service.Authenticate(ctx.Context(), strings.TrimSpace(key))
+		e.caller.Identity, err = s.service.Authenticate(ctx.Context(), strings.TrimSpace(key))
 	}
 	r, _ := humago.Unwrap(ctx)
 	if err == nil && r.ContentLength >= ctx.Operation().MaxBodyBytes {

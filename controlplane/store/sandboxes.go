@@ -25,10 +25,13 @@ type Sandbox struct {
 	Deadline             time.Time
 	Patient, Announced   bool
 	CreatedAt, UpdatedAt time.Time
+	// Network is nil until the sandbox first has one.
+	Network        *api.Network
+	NetworkVersion int64
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
-	host, hypervisor, deadline, patient, announced, created_at, updated_at `
+	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, network_version `
 
 // Ref names the sandbox to its host.
 func (s Sandbox) Ref() hostapi.Sandbox { return hostapi.Sandbox{ID: s.ID, Generation: s.Generation} }

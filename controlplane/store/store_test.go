@@ -18,11 +18,11 @@ func TestRaces(t *testing.T) {
 	t.Parallel()
 	url, _ := startPostgres(t)
 	s, ctx := openStore(t, url), t.Context()
-	_, key, err := s.CreateKey(ctx, "org", "project", "key")
+	_, key, err := s.CreateKey(ctx, NewKey{Organisation: "org", Project: "project", Name: "key"})
 	Check(t, err)
-	project := Must(s.Authenticate(ctx, key))(t)
+	project := Must(s.Authenticate(ctx, key))(t).Project
 	insert := func(t *testing.T, attempt Attempt) (Sandbox, hostapi.Slot) {
-		row := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: project, Pool: t.Name(), Env: map[string]string{"A": "b"}}, attempt))(t)
+		row := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: project, Pool: t.Name(), Env: map[string]string{"A": "b"}}, attempt, nil))(t)
 		Check(t, s.AddSlot(ctx, Slot{Job: row.ID, Pool: t.Name()}))
 		return row, hostapi.Slot{Job: row.ID}
 	}
@@ -74,7 +74,7 @@ func TestRaces(t *testing.T) {
 	t.Run("a key holds for one request, in one project, for a day", func(t *testing.T) {
 		attempt := Attempt{Project: project, Key: "k", RequestHash: []byte{1}}
 		row, _ := insert(t, attempt)
-		_, err := s.InsertSandbox(ctx, Sandbox{ID: "second", Project: project}, attempt)
+		_, err := s.InsertSandbox(ctx, Sandbox{ID: "second", Project: project}, attempt, nil)
 		Equal(t, "the error of a repeat", err, ErrConflict)
 		_, err = s.Recall(ctx, Attempt{Project: project, Key: "k", RequestHash: []byte{2}})
 		Equal(t, "the code for another request", api.CodeOf(err), api.CodeIdempotencyConflict)

@@ -4,22 +4,36 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 )
 
 // InsertSandbox records the intent to create, together with the attempt's key if
-// it has one. ErrConflict means that the key is taken, and nothing was recorded.
-func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt) (Sandbox, error) {
-	return one[Sandbox](ctx, s.db, ErrConflict, `
+// it has one, and the grant of its network if it has one. ErrConflict means that the
+// key is taken, and nothing was recorded.
+func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt, network *Change) (inserted Sandbox, err error) {
+	if network == nil {
+		return insertSandbox(ctx, s.db, row, attempt)
+	}
+	err = s.audited(ctx, network, func(tx pgx.Tx) (err error) {
+		inserted, err = insertSandbox(ctx, tx, row, attempt)
+		return err
+	})
+	return inserted, err
+}
+
+func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt) (Sandbox, error) {
+	return one[Sandbox](ctx, db, ErrConflict, `
 		WITH fresh AS (
 			INSERT INTO idempotency_keys (project_id, key, request_hash, subject) SELECT $2, $12, $13, $1 WHERE $12 <> ''
 			ON CONFLICT DO NOTHING RETURNING 1
 		)
-		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced)
-		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11 WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
+		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network)
+		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14 WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,
-		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash)
+		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network)
 }
 
 // Retarget points a create at another attempt. The new generation fences off

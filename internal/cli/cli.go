@@ -52,8 +52,9 @@ func Main() int {
 		commands []*cobra.Command
 	}{
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.list(), a.remove(), a.pool()}},
+		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
-		{"Operators:", []*cobra.Command{a.key(), serve(), a.supervise()}},
+		{"Operators:", []*cobra.Command{a.key(), a.vault(), serve(), a.supervise()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"os/user"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,14 +16,15 @@ import (
 )
 
 func (a *app) key() *cobra.Command {
-	var organisation, project string
+	var key store.NewKey
 	create := &cobra.Command{
 		Use:     "create NAME",
 		Short:   "Make a key, and its organisation and project if they are new",
 		Example: "  yurt key create ci --org acme --project website",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.withStore(func(ctx context.Context, records *store.Store, args []string) error {
-			id, secret, err := records.CreateKey(ctx, organisation, project, args[0])
+			key.Name, key.Actor = args[0], operator()
+			id, secret, err := records.CreateKey(ctx, key)
 			if err != nil {
 				return err
 			}
@@ -28,8 +32,9 @@ func (a *app) key() *cobra.Command {
 			return a.print(map[string]string{"id": id, "key": secret}, []any{secret})
 		}),
 	}
-	create.Flags().StringVar(&organisation, "org", "default", "the organisation")
-	create.Flags().StringVar(&project, "project", "default", "the project, which owns what the key makes")
+	create.Flags().StringVar(&key.Organisation, "org", "default", "the organisation")
+	create.Flags().StringVar(&key.Project, "project", "default", "the project, which owns what the key makes")
+	create.Flags().BoolVar(&key.Admin, "admin", false, "let the key change ceilings and the organisation's credentials")
 
 	command := &cobra.Command{Use: "key", Short: "Manage API keys, in YURT_DATABASE_URL or the local stack's database"}
 	command.AddCommand(create, &cobra.Command{
@@ -41,9 +46,9 @@ func (a *app) key() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]any{{"ID", "ORGANISATION", "PROJECT", "NAME", "CREATED", "REVOKED"}}
+			rows := [][]any{{"ID", "ORGANISATION", "PROJECT", "NAME", "ROLE", "CREATED", "REVOKED"}}
 			for _, key := range keys {
-				rows = append(rows, []any{key.ID, key.Organisation, key.Project, key.Name, key.CreatedAt.Format(time.DateTime), key.RevokedAt != nil})
+				rows = append(rows, []any{key.ID, key.Organisation, key.Project, key.Name, key.Role, key.CreatedAt.Format(time.DateTime), key.RevokedAt != nil})
 			}
 			return a.print(keys, rows...)
 		}),
@@ -52,10 +57,19 @@ func (a *app) key() *cobra.Command {
 		Short: "Refuse a key from now on",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.withStore(func(ctx context.Context, records *store.Store, args []string) error {
-			return records.RevokeKey(ctx, args[0])
+			return records.RevokeKey(ctx, args[0], operator())
 		}),
 	})
 	return command
+}
+
+// operator names whoever runs a command that goes round the API, for the audit log.
+func operator() string {
+	name := strconv.Itoa(cmp.Or(invoker(), os.Getuid()))
+	if account, err := user.LookupId(name); err == nil {
+		name = account.Username
+	}
+	return "operator:" + name
 }
 
 func (a *app) withStore(run func(context.Context, *store.Store, []string) error) func(*cobra.Command, []string) error {

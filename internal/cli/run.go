@@ -40,7 +40,7 @@ func (a *app) run() *cobra.Command {
 		Use:     "run [flags] -- PROGRAM [ARG...]",
 		Short:   "Run a command in a new sandbox, then delete the sandbox",
 		Long:    "Run a command in a new sandbox, then delete the sandbox.\n\n" + exitCodes,
-		Example: "  yurt run -- python3 -c 'print(6*7)'\n  yurt run -- bash < script.sh",
+		Example: "  yurt run -- python3 -c 'print(6*7)'\n  yurt run -- bash < script.sh\n  yurt run --allow api.github.com --credential github -- curl https://api.github.com/user",
 		Args:    cobra.MinimumNArgs(1),
 	}
 	command.Flags().SetInterspersed(false)

@@ -20,11 +20,12 @@ type createFlags struct {
 	env, metadata []string
 	wait          time.Duration
 	waitGiven     func() bool
+	network       *networkFlags
 }
 
 func addCreateFlags(command *cobra.Command) *createFlags {
 	flags := command.Flags()
-	f := &createFlags{waitGiven: func() bool { return flags.Changed("wait") }}
+	f := &createFlags{waitGiven: func() bool { return flags.Changed("wait") }, network: addNetworkFlags(command)}
 	flags.StringVarP(&f.request.Template, "template", "t", "", "the template (default base)")
 	flags.StringVar(&f.request.Pool, "pool", "", "take the sandbox from this pool")
 	flags.IntVar(&f.request.Resources.VCPUs, "vcpus", 0, "virtual CPUs")
@@ -41,8 +42,12 @@ func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandb
 	var envErr, metadataErr error
 	f.request.Env, envErr = pairs("env", f.env)
 	f.request.Metadata, metadataErr = pairs("metadata", f.metadata)
-	if err := errors.Join(envErr, metadataErr); err != nil {
+	network, networkErr := f.network.network()
+	if err := errors.Join(envErr, metadataErr, networkErr); err != nil {
 		return api.Sandbox{}, err
+	}
+	if f.network.given() {
+		f.request.Network = &network
 	}
 	if f.waitGiven() {
 		f.request.WaitSeconds = new(f.wait.Seconds())

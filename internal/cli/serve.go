@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
+	vault "github.com/hashicorp/vault/api"
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/controlplane"
@@ -18,14 +20,20 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/gateway"
 	"github.com/yurt-sandbox/yurt/host"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
 // serviceFlags are the settings of the three services. Secrets come from the
 // environment, since a command line is public.
 type serviceFlags struct {
-	listen, tlsDir, socketDir, name, gateway string
+	listen, tlsDir, socketDir, name, gateway, dataDir string
+	mounts                                            vaultinject.Mounts
+	egress                                            *egressFlags
+	ownPorts                                          []uint
+	retention                                         time.Duration
 }
 
 func serve() *cobra.Command {
@@ -40,12 +48,18 @@ func serve() *cobra.Command {
 		required(command, &f.tlsDir, "tls-dir", "the directory with "+mtls.IdentityFile+" and "+mtls.CAFile)
 		return command
 	}
-	control := service("control", "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_* and CONSUL_HTTP_*", f.runControl)
+	control := service("control", "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_*, CONSUL_HTTP_* and VAULT_*", f.runControl)
 	hostService := service("host", "Run a host's service; it reads CONSUL_HTTP_*", f.runHost)
-	gatewayService := service("gateway", "Run a host's gateway", f.runGateway)
+	gatewayService := service("gateway", "Run a host's gateway; it reads VAULT_*", f.runGateway)
 	for _, command := range []*cobra.Command{hostService, gatewayService} {
 		command.Flags().StringVar(&f.socketDir, "socket-dir", "/run/yurt", "the driver's socket_dir")
 	}
+	addMountFlags(control.Flags(), &f.mounts)
+	addRetentionFlag(control, &f.retention)
+	addMountFlags(gatewayService.Flags(), &f.mounts)
+	f.egress = addEgressFlags(gatewayService)
+	required(gatewayService, &f.dataDir, "data-dir", "where audit events wait for the control plane")
+	gatewayService.Flags().UintSliceVar(&f.ownPorts, "own-ports", nil, "ports that stay shut on this host's addresses, even within --allow-private")
 	required(hostService, &f.name, "name", "the host's name, as in its certificates")
 	required(hostService, &f.gateway, "gateway", "the address of this host's gateway")
 
@@ -60,7 +74,42 @@ func required(command *cobra.Command, into *string, name, usage string) {
 }
 
 func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) error {
-	return gateway.Run(ctx, gateway.Config{Address: f.listen, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Log: log})
+	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: mtls.Dir(f.tlsDir), Mounts: f.mounts, Log: log}
+	for _, port := range f.ownPorts {
+		config.Upstream.OwnPorts = append(config.Upstream.OwnPorts, uint16(port))
+	}
+	var err error
+	if config.Vault, err = f.vault(ctx, log); err != nil {
+		return err
+	}
+	if err := f.egress.apply(&config.Upstream); err != nil {
+		return err
+	}
+	return gateway.Run(ctx, config)
+}
+
+// vault keeps the service's token alive until ctx ends. It does not wait for Vault,
+// since most of a service's work needs none.
+func (f *serviceFlags) vault(ctx context.Context, log *slog.Logger) (*vault.Client, error) {
+	client, err := vault.NewClient(nil)
+	if err = errors.Join(err, f.mounts.Check()); err != nil {
+		return nil, err
+	}
+	if client.Token() == "" {
+		return nil, errors.New("set VAULT_ADDR and VAULT_TOKEN; `yurt vault setup` names the token's policy")
+	}
+	client.SetMaxRetries(0)
+	go func() {
+		for pause := time.Duration(0); beacon.Sleep(ctx, pause); {
+			pause = time.Minute
+			if renewed, err := client.Auth().Token().RenewSelfWithContext(ctx, 0); err == nil && renewed.Auth != nil {
+				pause = max(time.Second, time.Duration(renewed.Auth.LeaseDuration)*time.Second/3)
+			} else if ctx.Err() == nil {
+				log.Warn("cannot renew the service's Vault token; retrying", "error", err)
+			}
+		}
+	}()
+	return client, nil
 }
 
 func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
@@ -81,7 +130,8 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	identity := mtls.Dir(f.tlsDir)
 	consulClient, consulErr := consul.NewClient(consul.DefaultConfig())
 	nomadClient, nomadErr := nomad.NewClient(nomad.DefaultConfig())
-	if err := errors.Join(identity.Check(), consulErr, nomadErr); err != nil {
+	vaultClient, vaultErr := f.vault(ctx, log)
+	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, checkRetention(f.retention)); err != nil {
 		return err
 	}
 	records, err := store.Open(ctx, url)
@@ -94,7 +144,10 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	service := controlplane.New(ctx, records, fleet.New(consulClient, identity, log), pool.NewCatalog(nomadClient, log), log)
+	service := controlplane.New(ctx, controlplane.Config{
+		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
+		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention, Log: log,
+	})
 	background.Go(service.Run)
 	return httpserve.Serve(ctx, f.listen, nil, rest.Handler(service, log), log)
 }

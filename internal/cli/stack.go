@@ -9,24 +9,36 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/slot"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 )
 
 func (a *app) up() *cobra.Command {
 	var hypervisor string
+	var retention time.Duration
+	var egress *egressFlags
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start the local stack, and wait until sandboxes are warm",
+		Long:  "Start the local stack, and wait until sandboxes are warm.\n\nEach setting is remembered for later runs. An empty value clears an egress setting.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if !slices.Contains([]string{"", slot.AutoHypervisor, task.Firecracker, task.QEMU}, hypervisor) {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
+			}
+			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Progress: os.Stderr}
+			if command.Flags().Changed("audit-retention") {
+				options.AuditRetention = retention.String()
+			}
+			if err := errors.Join(egress.apply(&upstream.Settings{}), checkRetention(retention)); err != nil {
+				return err
 			}
 			if err := becomeRoot("to start microVMs"); err != nil {
 				return err
@@ -42,7 +54,8 @@ func (a *app) up() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
-			local, err := stack.Up(ctx, stack.Options{Dir: a.dir(), BinDir: filepath.Dir(self), Owner: invoker(), Hypervisor: hypervisor, Progress: os.Stderr})
+			options.BinDir = filepath.Dir(self)
+			local, err := stack.Up(ctx, options)
 			if err != nil {
 				return err
 			}
@@ -53,7 +66,9 @@ func (a *app) up() *cobra.Command {
 			return a.print(map[string]string{"url": access.URL, "dir": local.Dir}, []any{"Yurt is up at " + access.URL})
 		},
 	}
-	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu; remembered for later runs (default auto)")
+	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
+	egress = addEgressFlags(command)
+	addRetentionFlag(command, &retention)
 	return command
 }
 

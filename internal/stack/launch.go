@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/setup"
@@ -33,6 +34,7 @@ type launch struct {
 	*Stack
 	secrets                  *secrets
 	yurtDigest, driverDigest string
+	egress                   upstream.Settings
 	began                    time.Time
 	progress                 io.Writer
 

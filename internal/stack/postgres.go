@@ -74,7 +74,7 @@ func (l *launch) startPostgres(ctx context.Context) error {
 			return "", err
 		}
 		defer records.Close()
-		_, key, err := records.CreateKey(ctx, "default", "default", "yurt up")
+		_, key, err := records.CreateKey(ctx, store.NewKey{Organisation: "default", Project: "default", Name: "yurt up", Admin: true, Actor: "operator:yurt up"})
 		return key, err
 	})
 }

@@ -24,6 +24,7 @@ const (
 	vaultRoot           = "vault_root_token"
 	apiKey              = "api_key"
 	consulTokenPrefix   = "consul_token_"
+	vaultTokenPrefix    = "vault_token_"
 	nomadTokenPrefix    = "nomad_token_"
 	operatorTokenHolder = "operator"
 )

@@ -49,15 +49,16 @@ const (
 
 var services = []string{Postgres, Consul, Vault, NomadServer, NomadClient, Gateway, Host, Control}
 
-// settings are fixed by the first `up`, apart from the last two. Anyone may read them.
+// settings are fixed by the first `up`, apart from the last three. Anyone may read them.
 type settings struct {
 	Version int `json:"version"`
 	// Block picks the stack's ports and user ids.
 	Block int `json:"block"`
 	// Root is the path by which the services reach the state directory.
-	Root       string `json:"root"`
-	Owner      int    `json:"owner"`
-	Hypervisor string `json:"hypervisor"`
+	Root           string `json:"root"`
+	Owner          int    `json:"owner"`
+	Hypervisor     string `json:"hypervisor"`
+	AuditRetention string `json:"audit_retention,omitempty"`
 }
 
 // Stack is one state directory.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/internal/volume"
@@ -32,7 +33,11 @@ type Options struct {
 	Owner int
 	// Hypervisor is "auto", "firecracker" or "qemu". Empty keeps the last.
 	Hypervisor string
-	Progress   io.Writer
+	// AuditRetention is a duration, of which "0s" is for ever. Empty keeps the last.
+	AuditRetention string
+	// Egress changes the egress settings of the last run. It may be nil.
+	Egress   func(*upstream.Settings) error
+	Progress io.Writer
 }
 
 // Up starts whatever is not running, restarts whatever has changed, and returns
@@ -62,9 +67,13 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 		return nil, err
 	}
 	s.Owner, s.Hypervisor = cmp.Or(options.Owner, s.Owner), cmp.Or(options.Hypervisor, s.Hypervisor)
+	s.AuditRetention = cmp.Or(options.AuditRetention, s.AuditRetention)
 
 	l := newLaunch(s, options.Progress)
 	if err := l.prepare(ctx, options.BinDir); err != nil {
+		return nil, err
+	}
+	if err := l.loadEgress(options.Egress); err != nil {
 		return nil, err
 	}
 	return s, l.start(ctx)

@@ -52,6 +52,9 @@ func (l *launch) startVault(ctx context.Context) error {
 		if err := l.configurePKI(ctx); err != nil {
 			return err
 		}
+		if err := l.configureCredentials(ctx); err != nil {
+			return err
+		}
 		return l.renewCertificates(ctx)
 	})
 	if err == nil {

@@ -33,19 +33,28 @@ func (l *launch) startYurt(ctx context.Context) error {
 	consulAs := func(holder string) []string {
 		return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
 	}
+	gateway, err := l.gateway()
+	if err != nil {
+		return err
+	}
+	var controlArgs []string
+	if l.AuditRetention != "" {
+		controlArgs = []string{"--audit-retention", l.AuditRetention}
+	}
 	for _, service := range []struct {
 		role      mtls.Role
 		args, env []string
+		inputs    string
 	}{
-		{mtls.Gateway, []string{"--socket-dir", l.shared("run")}, nil},
-		{mtls.Host, []string{"--socket-dir", l.shared("run"), "--name", hostName, "--gateway", l.Address(mtls.Gateway)}, consulAs(Host)},
-		{mtls.Control, nil, append(consulAs(Control),
+		{mtls.Gateway, gateway.Argv, gateway.Env, gateway.Inputs},
+		{mtls.Host, []string{"--socket-dir", l.shared("run"), "--name", hostName, "--gateway", l.Address(mtls.Gateway)}, consulAs(Host), ""},
+		{mtls.Control, controlArgs, append(append(consulAs(Control), l.vaultAs(Control)...),
 			"NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control),
-			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword)))},
+			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword))), ""},
 	} {
 		name, address := string(service.role), l.Address(service.role)
 		err := l.run(ctx, supervisor.Service{
-			Name: name, UID: l.uid(name), GID: l.uid(name), Env: service.env, Inputs: l.yurtDigest,
+			Name: name, UID: l.uid(name), GID: l.uid(name), Env: service.env, Inputs: l.yurtDigest + service.inputs,
 			Argv: append([]string{l.shared("bin", "yurt"), "serve", name, "--listen", address, "--tls-dir", string(l.Identity(service.role))}, service.args...),
 		}, func(ctx context.Context) error {
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -1,0 +1,85 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/policy"
+)
+
+const (
+	// batchesPerPass lets a busy host's collection end, and the other hosts' go on.
+	batchesPerPass = 32
+	// freshnessPatience is how long a search waits for a sandbox's latest events.
+	freshnessPatience = time.Second
+)
+
+// Audit searches the caller's audit log, newest first.
+func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilter) (api.Page[api.AuditEvent], error) {
+	page := api.Page[api.AuditEvent]{Items: []api.AuditEvent{}}
+	before := struct {
+		At time.Time
+		ID string
+	}{At: cmp.Or(filter.Until, time.Now().AddDate(1, 0, 0))}
+	if err := cmp.Or(checkText("a filter", filter.UserID+filter.Credential+filter.Actor), readCursor(filter.Cursor, &before)); err != nil {
+		return page, err
+	}
+	if filter.Host != "" {
+		host, err := policy.ParseHost(filter.Host)
+		if err != nil {
+			return page, invalid("host: %v", err)
+		}
+		filter.Host = host.String()
+	}
+	if filter.Sandbox != "" {
+		row, err := s.owned(ctx, caller, filter.Sandbox)
+		if err != nil {
+			return page, err
+		}
+		if row.Network != nil && filter.Cursor == "" {
+			fresh, cancel := context.WithTimeout(ctx, freshnessPatience)
+			_ = s.collectAudit(fresh, row.Host)
+			cancel()
+		}
+	}
+	events, err := s.store.AuditEvents(ctx, caller.Tenant, filter, before.At, before.ID, filter.Limit+1)
+	if len(events) > filter.Limit {
+		events = events[:filter.Limit]
+		before.At, before.ID = events[len(events)-1].At, events[len(events)-1].ID
+		page.NextCursor = writeCursor(before)
+	}
+	for _, event := range events {
+		event.At = event.At.UTC()
+		page.Items = append(page.Items, event)
+	}
+	return page, err
+}
+
+// collectAudit moves a gateway's events to the record. The gateway keeps a batch
+// until the next call names it, so a crash between the two stores it again.
+func (s *Service) collectAudit(ctx context.Context, host string) error {
+	stored := ""
+	for range batchesPerPass {
+		batch, err := s.fleet.Gateway(host).Audit(ctx, stored)
+		if err != nil {
+			return fmt.Errorf("host %s: %w", host, err)
+		}
+		if err := s.store.AddAuditEvents(ctx, batch.Events); err != nil || batch.Name == "" {
+			return err
+		}
+		stored = batch.Name
+	}
+	return nil
+}
+
+func (s *Service) collectAllAudit(ctx context.Context) error { return s.eachHost(ctx, s.collectAudit) }
+
+func (s *Service) expireAudit(ctx context.Context) error {
+	if s.auditRetention == 0 {
+		return nil
+	}
+	return s.store.ExpireAuditEvents(ctx, s.auditRetention)
+}

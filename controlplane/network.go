@@ -1,0 +1,150 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/policy"
+	"github.com/yurt-sandbox/yurt/vaultinject"
+)
+
+const (
+	maxListedCredentials = 32
+	maxPolicyBytes       = 256 << 10
+)
+
+// scopes is widest first.
+var scopes = []api.Scope{api.ScopeOrg, api.ScopeProject, api.ScopeUser, api.ScopeSandbox}
+
+// SetNetwork returns once the gateway enforces the new policy. If it cannot, the old
+// one is put back, so that a call which failed does not take effect later.
+func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, network api.Network) (api.Network, error) {
+	row, err := s.owned(ctx, caller, id)
+	if err == nil {
+		network, err = standardNetwork(network)
+	}
+	if err == nil {
+		err = s.requireCredentials(ctx, store.Owner{Tenant: caller.Tenant, UserID: row.UserID, Sandbox: id}, network.Credentials)
+	}
+	if err != nil {
+		return network, err
+	}
+	// From here on, hanging up must not leave the record and the gateway apart.
+	ctx = s.life
+	for {
+		if row.State != api.StateRunning {
+			return network, notRunning(row)
+		}
+		if err = s.store.SetNetwork(ctx, row.NetworkVersion, network, networkChange(caller, row, "network.set", network)); !errors.Is(err, store.ErrConflict) {
+			break
+		}
+		if row, err = s.store.Sandbox(ctx, id); err != nil {
+			break
+		}
+	}
+	if err != nil {
+		return network, err
+	}
+	if err = s.enforceAll(ctx, []string{id}, "the earlier policy stands; try again"); err == nil {
+		return network, nil
+	}
+	earlier := *cmp.Or(row.Network, &api.Network{})
+	if undoErr := s.store.SetNetwork(ctx, row.NetworkVersion+1, earlier, networkChange(caller, row, "network.restore", earlier)); undoErr != nil && !errors.Is(undoErr, store.ErrConflict) {
+		return network, api.Problemf(api.CodeUnavailable, "the policy could be neither enforced nor withdrawn, and may still take effect; set it again")
+	}
+	return network, err
+}
+
+func networkChange(caller Caller, row store.Sandbox, action string, network api.Network) store.Change {
+	return store.Change{Tenant: caller.Tenant, Actor: caller.KeyID, Action: action, Detail: asJSON(network), Sandbox: row.ID, UserID: row.UserID}
+}
+
+func asJSON(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+func standardLists(allow, deny []api.Rule) (_, _ []api.Rule, err error) {
+	allow, allowErr := policy.Standardise("allow", allow)
+	deny, denyErr := policy.Standardise("deny", deny)
+	if err := cmp.Or(allowErr, denyErr); err != nil {
+		return nil, nil, invalid("%v", err)
+	}
+	return allow, deny, tooLarge("the policy", len(asJSON(allow))+len(asJSON(deny)), maxPolicyBytes)
+}
+
+func standardNetwork(network api.Network) (standard api.Network, err error) {
+	if standard.Allow, standard.Deny, err = standardLists(network.Allow, network.Deny); err != nil {
+		return network, err
+	}
+	if len(network.Credentials) > maxListedCredentials {
+		return network, api.Problemf(api.CodeTooLarge, "credentials has %d names, over the limit of %d", len(network.Credentials), maxListedCredentials)
+	}
+	for i, listed := range network.Credentials {
+		listed = strings.TrimSpace(listed)
+		name, widest := cutScope(listed)
+		if err := vaultinject.CheckName(name); err != nil {
+			return network, invalid("credentials[%d]: %v", i, err)
+		}
+		if !slices.Contains(scopes, widest) {
+			return network, invalid("credentials[%d]: what follows the @ must be org, project, user or sandbox", i)
+		}
+		if slices.ContainsFunc(standard.Credentials, func(other string) bool { otherName, _ := cutScope(other); return otherName == name }) {
+			return network, invalid("credentials lists %q twice", name)
+		}
+		standard.Credentials = append(standard.Credentials, listed)
+	}
+	return standard, nil
+}
+
+func cutScope(listed string) (name string, widest api.Scope) {
+	name, scope, limited := strings.Cut(listed, "@")
+	if !limited {
+		return name, api.ScopeOrg
+	}
+	return name, api.Scope(scope)
+}
+
+// narrowest picks the credential that an entry of a sandbox's list means.
+func narrowest(candidates []store.Credential, listed string) (found *store.Credential) {
+	name, widest := cutScope(listed)
+	for _, candidate := range candidates {
+		if candidate.Name == name && slices.Index(scopes, candidate.Kind()) >= slices.Index(scopes, widest) {
+			found, widest = &candidate, candidate.Kind()
+		}
+	}
+	return found
+}
+
+func (s *Service) requireCredentials(ctx context.Context, sandbox store.Owner, listed []string) error {
+	if len(listed) == 0 {
+		return nil
+	}
+	names := make([]string, len(listed))
+	for i := range listed {
+		names[i], _ = cutScope(listed[i])
+	}
+	candidates, err := s.store.CredentialsFor(ctx, sandbox, names)
+	if err != nil {
+		return err
+	}
+	for _, entry := range listed {
+		if narrowest(candidates, entry) != nil {
+			continue
+		}
+		name, widest := cutScope(entry)
+		advice := fmt.Sprintf("store one with `yurt credential set %s`", name)
+		if widest == api.ScopeUser && sandbox.UserID == "" {
+			advice = "it has no user_id"
+		}
+		return api.Problemf(api.CodeCredentialNotFound, "the sandbox has no credential %q in its scopes; %s", entry, advice)
+	}
+	return nil
+}

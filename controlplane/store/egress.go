@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+)
+
+// Egress is all that decides a sandbox's traffic, read at one instant.
+type Egress struct {
+	hostapi.Sandbox
+	hostapi.Revision
+	Tenant
+	Host, UserID, ProjectName, Root string
+	Network                         api.Network
+	OrgCeiling, ProjectCeiling      *api.Ceiling
+	// Credentials are those in its scopes with a name that it lists.
+	Credentials []Credential
+}
+
+const (
+	withTenant = ` FROM sandboxes s JOIN projects p ON p.id = s.project_id JOIN organisations o ON o.id = p.organisation_id `
+	// itsCredentials includes deleted ones, whose versions still count.
+	itsCredentials = ` FROM credentials c WHERE c.organisation_id = o.id AND c.project_id IN (0, p.id)
+		AND c.user_id IN ('', s.user_id) AND c.sandbox_id IN ('', s.id) AND c.name = ANY (` + listedNames + `) `
+	listedNames = `ARRAY(SELECT split_part(listed, '@', 1) FROM jsonb_array_elements_text(s.network->'credentials') listed)`
+	revision    = ` s.network_version, o.ceiling_version + p.ceiling_version + (SELECT coalesce(sum(c.version), 0)::bigint` + itsCredentials + `) `
+)
+
+// Egress returns ErrNotFound unless the sandbox has a network and may have a VM.
+func (s *Store) Egress(ctx context.Context, id string) (Egress, error) {
+	return one[Egress](ctx, s.db, ErrNotFound, `
+		SELECT s.id, s.generation,`+revision+`, o.id, p.id, s.host, s.user_id, o.name || '/' || p.name, s.egress_root, s.network, o.ceiling, p.ceiling,
+			(SELECT jsonb_agg(jsonb_build_object('Org', c.organisation_id, 'Name', c.name, 'Project', c.project_id, 'UserID', c.user_id,
+				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version))`+itsCredentials+`AND c.terms IS NOT NULL)
+		`+withTenant+`WHERE s.id = $1 AND s.network IS NOT NULL AND s.state IN ('creating', 'running')`, id)
+}
+
+// Policy is the little that comparing the record with a gateway needs.
+type Policy struct {
+	hostapi.Sandbox
+	hostapi.Revision
+	Root string
+}
+
+// Policies lists what a host's gateway should enforce.
+func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
+	return all[Policy](ctx, s.db, `SELECT s.id, s.generation,`+revision+`, s.egress_root`+withTenant+
+		`WHERE s.host = $1 AND s.state = 'running' AND s.network IS NOT NULL`, host)
+}
+
+// Affected lists the running sandboxes within owner that have a network and, if
+// credential is set, list that name.
+func (s *Store) Affected(ctx context.Context, owner Owner, credential string) ([]string, error) {
+	rows, _ := s.db.Query(ctx, `SELECT s.id`+withTenant+`
+		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 IN ('', s.id)
+			AND s.state = 'running' AND s.network IS NOT NULL AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
+		owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
+	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	return ids, explain(err)
+}
+
+// SetNetwork replaces a running sandbox's network, if it is still at version.
+func (s *Store) SetNetwork(ctx context.Context, version int64, network api.Network, change Change) error {
+	return s.audited(ctx, &change, func(tx pgx.Tx) error {
+		_, err := one[struct{ ID string }](ctx, tx, ErrConflict, `
+			UPDATE sandboxes SET network = $3, network_version = network_version + 1
+			WHERE id = $1 AND network_version = $2 AND state = 'running' RETURNING id`, change.Sandbox, version, network)
+		return err
+	})
+}
+
+// SetEgressRoot records which root a guest has been given.
+func (s *Store) SetEgressRoot(ctx context.Context, id, root string) error {
+	return s.exec(ctx, `UPDATE sandboxes SET egress_root = $2 WHERE id = $1`, id, root)
+}
+
+func ceilingRow(tenant Tenant) (table string, id int64) {
+	if tenant.Project == 0 {
+		return "organisations", tenant.Org
+	}
+	return "projects", int64(tenant.Project)
+}
+
+// Ceiling is nil if the tenant has none.
+func (s *Store) Ceiling(ctx context.Context, tenant Tenant) (*api.Ceiling, error) {
+	table, id := ceilingRow(tenant)
+	row, err := one[struct{ Ceiling *api.Ceiling }](ctx, s.db, ErrNotFound, `SELECT ceiling FROM `+table+` WHERE id = $1`, id)
+	return row.Ceiling, err
+}
+
+// SetCeiling sets the ceiling of the change's tenant, or removes it if ceiling is nil.
+func (s *Store) SetCeiling(ctx context.Context, ceiling *api.Ceiling, change Change) error {
+	table, id := ceilingRow(change.Tenant)
+	return s.audited(ctx, &change, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `UPDATE `+table+` SET ceiling = $2, ceiling_version = ceiling_version + 1 WHERE id = $1`, id, ceiling)
+		return err
+	})
+}

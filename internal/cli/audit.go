@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+const maxAuditPage = 1000
+
+func (a *app) audit() *cobra.Command {
+	var filter api.AuditFilter
+	var since time.Duration
+	var limit int
+	command := &cobra.Command{
+		Use:     "audit",
+		Short:   "Show the latest injections, refusals and changes",
+		Example: "  yurt audit --verdict denied --since 1h",
+		Args:    cobra.NoArgs,
+	}
+	flags := command.Flags()
+	flags.StringVar(&filter.Sandbox, "sandbox", "", "only this sandbox's")
+	flags.StringVar(&filter.UserID, "user-id", "", "only this end user's")
+	flags.StringVar(&filter.Credential, "credential", "", "only those about this credential")
+	flags.StringVar(&filter.Host, "host", "", "only those for this host")
+	flags.StringVar(&filter.Actor, "actor", "", "only the changes made by this key's id")
+	flags.StringVar((*string)(&filter.Verdict), "verdict", "", "injected, denied, rate_limited, unavailable or changed")
+	flags.DurationVar(&since, "since", 0, "only those younger than this")
+	flags.IntVarP(&limit, "limit", "n", 100, "how many to show; 0 is all")
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
+		if since != 0 {
+			filter.Since = time.Now().Add(-since)
+		}
+		events, cursor := []api.AuditEvent{}, new("")
+		for cursor != nil && (limit <= 0 || len(events) < limit) {
+			if filter.Cursor, filter.Limit = *cursor, maxAuditPage; limit > 0 {
+				filter.Limit = min(maxAuditPage, limit-len(events))
+			}
+			page, err := client.Audit(ctx, filter)
+			if err != nil {
+				return err
+			}
+			events, cursor = append(events, page.Items...), page.NextCursor
+		}
+		if cursor != nil {
+			fmt.Fprintln(os.Stderr, "yurt: there are older events; raise --limit to see them")
+		}
+		slices.Reverse(events)
+		rows := [][]any{{"TIME", "VERDICT", "SANDBOX", "CREDENTIAL", "WHAT", "WHY OR WHO"}}
+		for _, e := range events {
+			rows = append(rows, []any{e.At.Local().Format(time.DateTime), e.Verdict, orDash(e.Sandbox), orDash(e.Credential), subject(e), e.Rule + e.Actor})
+		}
+		return a.print(events, rows...)
+	})
+	return command
+}
+
+func subject(e api.AuditEvent) string {
+	switch {
+	case e.Action != "":
+		return fmt.Sprintf("%s %.60s", e.Action, e.Detail)
+	case e.Count > 0:
+		return fmt.Sprint(e.Count, " more")
+	}
+	host := e.Host
+	if e.Port != 0 && e.Port != map[string]int{"http": 80, "https": 443}[e.Protocol] {
+		host = fmt.Sprintf("%s:%d", host, e.Port)
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s://%s%.60s", e.Method, e.Protocol, host, e.Path))
+}
