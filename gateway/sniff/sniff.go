@@ -81,7 +81,7 @@ func (c *Conn) Await(patience time.Duration) error {
 		return io.ErrShortBuffer
 	}
 	chunk := make([]byte, 2048)
-	n, err := c.Conn.Read(chunk)
+	n, err := io.ReadAtLeast(c.Conn, chunk, 1)
 	if c.peeked = append(c.peeked, chunk[:n]...); n > 0 {
 		return nil
 	}

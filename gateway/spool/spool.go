@@ -3,15 +3,14 @@
 package spool
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -50,12 +49,8 @@ type Spool struct {
 	dirty    bool
 	held     map[string]int
 	total    int
-}
-
-type segment struct {
-	name  string
-	bytes int
-	held  map[string]int
+	// newest is the number in the latest segment's name.
+	newest int64
 }
 
 // Open picks up whatever an earlier process left in dir.
@@ -69,8 +64,12 @@ func Open(dir string, limits Limits) (*Spool, error) {
 	}
 	s := &Spool{dir: dir, limits: limits, held: map[string]int{}}
 	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), suffix) {
+		digits, ok := strings.CutSuffix(entry.Name(), suffix)
+		if !ok {
 			continue
+		}
+		if number, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			s.newest = max(s.newest, number)
 		}
 		s.segments = append(s.segments, &segment{name: entry.Name(), held: map[string]int{}})
 		if err := s.read(entry.Name(), func(event api.AuditEvent, size int) { s.count(event.Sandbox, size) }); err != nil {
@@ -78,21 +77,6 @@ func Open(dir string, limits Limits) (*Spool, error) {
 		}
 	}
 	return s, nil
-}
-
-// read skips a line that a power cut or a full disk left unfinished.
-func (s *Spool) read(name string, each func(event api.AuditEvent, size int)) error {
-	text, err := os.ReadFile(filepath.Join(s.dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for line := range bytes.Lines(text) {
-		var event api.AuditEvent
-		if json.Unmarshal(line, &event) == nil {
-			each(event, len(line))
-		}
-	}
-	return err
 }
 
 func (s *Spool) count(sandbox string, size int) {
@@ -127,24 +111,22 @@ func (s *Spool) Append(event api.AuditEvent) error {
 		return ErrFull
 	}
 	if s.open == nil {
-		name := fmt.Sprintf("%020d%s", time.Now().UnixNano(), suffix)
-		if s.open, err = os.OpenFile(filepath.Join(s.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		if err := s.begin(); err != nil {
 			return err
 		}
-		s.segments = append(s.segments, &segment{name: name, held: map[string]int{}})
 	}
 	n, err := s.open.Write(append(line, '\n'))
+	last := s.segments[len(s.segments)-1]
+	// On a full disk the empty file is kept for the next try, or each would leave one.
+	if n == 0 && last.bytes == 0 {
+		return err
+	}
 	s.count(event.Sandbox, n)
-	if s.dirty = true; err != nil || s.segments[len(s.segments)-1].bytes >= segmentBytes {
+	if s.dirty = true; err != nil || last.bytes >= segmentBytes {
 		go flush(s.open)
 		s.open = nil
 	}
 	return err
-}
-
-func flush(file *os.File) {
-	_ = file.Sync()
-	_ = file.Close()
 }
 
 // Next discards the batch named stored, and returns the oldest that is left.

@@ -23,13 +23,16 @@ func Certificates(file []byte) (string, error) {
 	parts := bytes.Split(tidy, []byte(begin))[1:]
 	for i, part := range parts {
 		block, _ := pem.Decode(append([]byte(begin), part...))
-		if block == nil {
+		if block == nil || block.Type != "CERTIFICATE" {
 			return "", fmt.Errorf("certificate %d is cut short or damaged", i+1)
 		}
 		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
 			return "", fmt.Errorf("certificate %d: %w", i+1, err)
 		}
-		kept = append(kept, pem.EncodeToMemory(block)...)
+		kept = append(kept, pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})...)
+	}
+	if bytes.Count(tidy, []byte("-----END CERTIFICATE-----")) > len(parts) {
+		return "", errors.New("a certificate lacks its first line, " + begin)
 	}
 	if len(parts) == 0 {
 		return "", errors.New("it holds no certificate, which in PEM starts with " + begin)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -32,6 +33,7 @@ func (e ProxyError) Error() string { return "the operator's proxy " + string(e) 
 func Dial(ctx context.Context, addresses []netip.AddrPort) (conn net.Conn, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	err = ErrNoAddress
 	for i, address := range addresses {
 		var dialer net.Dialer
 		if i < len(addresses)-1 {
@@ -94,7 +96,9 @@ func (n *Network) connect(conn net.Conn, target string) error {
 	if err == nil {
 		reply, err = http.ReadResponse(bufio.NewReader(io.LimitReader(byteByByte{conn}, maxProxyReplyBytes)), request)
 	}
-	switch {
+	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
+	case unverified:
+		return ProxyError("has a certificate that the gateway does not trust")
 	case err != nil:
 		return ProxyError("did not answer")
 	case reply.StatusCode/100 != 2:

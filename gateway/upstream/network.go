@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -71,8 +72,9 @@ func resolvers(setting string) (servers []string, err error) {
 	if address, err := netip.ParseAddr(setting); err == nil {
 		return []string{netip.AddrPortFrom(address, 53).String()}, nil
 	}
-	if _, err := netip.ParseAddrPort(setting); err != nil {
-		return nil, fmt.Errorf("--resolver %q must be an address and a port, such as 10.0.0.2:53", setting)
+	// The setting is not quoted, since the URL of a DNS service may hold a password.
+	if server, err := netip.ParseAddrPort(setting); err != nil || server.Port() == 0 {
+		return nil, errors.New("--resolver must be an address and a port, such as 10.0.0.2:53")
 	}
 	return []string{setting}, nil
 }
@@ -86,11 +88,16 @@ func parseProxy(text string) (*url.URL, error) {
 		text = "http://" + text
 	}
 	proxy, err := url.Parse(text)
-	if err != nil || proxy.Hostname() == "" || proxy.Scheme != "http" && proxy.Scheme != "https" {
+	// An unescaped "/", "?" or "#" in a password would make the user's name the host.
+	if err != nil || proxy.Hostname() == "" || proxy.Scheme != "http" && proxy.Scheme != "https" ||
+		strings.Trim(proxy.Path, "/") != "" || strings.ContainsAny(text, "?#") {
 		return nil, errors.New("--upstream-proxy must be http://[USER:PASSWORD@]HOST:PORT or the same with https, with any special character escaped")
 	}
 	if proxy.Port() == "" {
 		proxy.Host = net.JoinHostPort(proxy.Hostname(), map[string]string{"http": "80", "https": "443"}[proxy.Scheme])
+	}
+	if port, err := strconv.ParseUint(proxy.Port(), 10, 16); err != nil || port == 0 {
+		return nil, errors.New("--upstream-proxy must have a port from 1 to 65535")
 	}
 	return proxy, nil
 }

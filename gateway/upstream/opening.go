@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,21 +25,35 @@ type opening struct {
 	project string
 }
 
+const openingForm = "CIDR[:PORT][@ORGANISATION/PROJECT], such as 10.0.0.0/8:443@acme/web"
+
+// Names are free text. A misplaced port would make an opening that never applies.
+var projectForm, misplacedPort = regexp.MustCompile(`^.+/.+$`), regexp.MustCompile(`:\d+$`)
+
 // parseOpening reads CIDR[:PORT][@ORGANISATION/PROJECT].
 func parseOpening(text string) (opening, error) {
-	addresses, project, scoped := strings.Cut(strings.TrimSpace(text), "@")
+	addresses, project, scoped := strings.Cut(text, "@")
+	project = strings.TrimSpace(project)
 	rule, err := policy.ParseRule(api.Rule{Host: addresses})
-	switch {
+	switch first, _, _ := strings.Cut(strings.TrimSpace(addresses), "/"); {
+	case scoped && !rule.Addresses().IsValid() && !isAddress(first):
+		// This may be a URL, with a password before the @.
+		return opening{}, errors.New("must be " + openingForm)
 	case err != nil:
 		return opening{}, err
 	case !rule.Addresses().IsValid():
-		return opening{}, fmt.Errorf("%q is not an address range; write CIDR[:PORT][@ORGANISATION/PROJECT], such as 10.0.0.0/8:443", text)
-	case scoped && !strings.Contains(project, "/"):
-		return opening{}, fmt.Errorf("%q: write the project as ORGANISATION/PROJECT", text)
+		return opening{}, fmt.Errorf("%q is not an address range; write %s", addresses, openingForm)
+	case scoped && (!projectForm.MatchString(project) || misplacedPort.MatchString(project)):
+		return opening{}, fmt.Errorf("%q: write the project as ORGANISATION/PROJECT, after any port", addresses)
 	case rule.Addresses().Bits() > 0 && policy.Classify(rule.Addresses().Addr()) == policy.Forbidden:
-		return opening{}, fmt.Errorf("%q is link-local, multicast, reserved or a cloud's metadata service, and cannot be opened", text)
+		return opening{}, fmt.Errorf("%q is link-local, multicast, reserved or a cloud's metadata service, and cannot be opened", addresses)
 	}
 	return opening{rule.Addresses(), rule.Port(), project}, nil
+}
+
+func isAddress(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
 }
 
 // Caller is who wants an address.

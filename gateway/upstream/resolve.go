@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -46,7 +47,10 @@ func (n *Network) Resolve(ctx context.Context, name string) (addresses []netip.A
 			case *dns.AAAA:
 				address, _ = netip.AddrFromSlice(record.AAAA)
 			}
-			addresses, ttl = append(addresses, address.Unmap()), min(ttl, time.Duration(record.Header().Ttl)*time.Second)
+			// A record may be empty, and callers take the zero address for "not known".
+			if address.IsValid() {
+				addresses, ttl = append(addresses, address.Unmap()), min(ttl, time.Duration(record.Header().Ttl)*time.Second)
+			}
 		}
 	}
 	if len(addresses) == 0 {
@@ -61,11 +65,12 @@ func (n *Network) Query(ctx context.Context, name string, kind uint16) ([]dns.RR
 	for _, server := range slices.Concat(n.resolvers, n.resolvers) {
 		question := new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(udpBytes, false)
 		reply, _, err := (&dns.Client{Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
-		if err == nil && reply.Truncated {
+		// A reply that is cut inside a record comes with an error.
+		if reply != nil && reply.Truncated {
 			reply, _, err = (&dns.Client{Net: "tcp", Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
 		}
 		switch {
-		case err != nil || len(reply.Question) != 1 || !strings.EqualFold(reply.Question[0].Name, dns.Fqdn(name)):
+		case err != nil || !answersQuestion(reply, question.Question[0]):
 		case reply.Rcode == dns.RcodeNameError:
 			return nil, ErrNoSuchName
 		case reply.Rcode == dns.RcodeSuccess:
@@ -75,8 +80,15 @@ func (n *Network) Query(ctx context.Context, name string, kind uint16) ([]dns.RR
 	return nil, ErrNoResolver
 }
 
-// answersFor follows aliases, and leaves out records about any other name.
+func answersQuestion(reply *dns.Msg, asked dns.Question) bool {
+	return reply.Response && len(reply.Question) == 1 && strings.EqualFold(reply.Question[0].Name, asked.Name) &&
+		reply.Question[0].Qtype == asked.Qtype && reply.Question[0].Qclass == asked.Qclass
+}
+
+// answersFor follows aliases, and leaves out records about any other name. An answer
+// holds no longer than the aliases that led to it.
 func answersFor(name string, kind uint16, records []dns.RR) (answers []dns.RR) {
+	ttl := uint32(math.MaxUint32)
 	for range min(len(records), 16) {
 		alias := ""
 		for _, record := range records {
@@ -84,9 +96,10 @@ func answersFor(name string, kind uint16, records []dns.RR) (answers []dns.RR) {
 				continue
 			}
 			if record.Header().Rrtype == kind {
+				record.Header().Ttl = min(ttl, record.Header().Ttl)
 				answers = append(answers, record)
 			} else if cname, ok := record.(*dns.CNAME); ok {
-				alias = cname.Target
+				alias, ttl = cname.Target, min(ttl, cname.Hdr.Ttl)
 			}
 		}
 		if name = alias; len(answers) > 0 || alias == "" {

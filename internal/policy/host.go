@@ -44,7 +44,8 @@ func ParseHost(raw string) (Host, error) {
 		return HostAt(address), nil
 	}
 	name, err := spelling.ToASCII(raw)
-	if err != nil {
+	// A bare "xn--" decodes to nothing, which at the end would pass for a trailing dot.
+	if err != nil || strings.HasSuffix(name, ".") && strings.HasSuffix(raw, "-") {
 		return Host{}, errors.New("it is not a valid host name")
 	}
 	name = strings.TrimSuffix(name, ".")

@@ -14,15 +14,19 @@ func (l layer) cite(verb string, rule Rule) string {
 	return fmt.Sprintf("%s %s %.300q", l.owner, verb, rule.entry)
 }
 
-// denying lists the denies for a target. One with no port covers every port, and
-// one for an IPv4 address covers the IPv6 addresses that lead to it.
+// denying lists the denies for a target. One with no port covers every port.
 func (l layer) denying(t Target) (rules []Rule) {
-	translated := t.Host
-	if inner, ok := Embedded(t.Host.address); ok {
+	return slices.DeleteFunc(l.denyingHost(t.Host), func(r Rule) bool { return r.port != 0 && r.port != t.Port })
+}
+
+// denyingHost ignores ports. A deny of an IPv4 address covers the IPv6 addresses that lead to it.
+func (l layer) denyingHost(host Host) (rules []Rule) {
+	translated := host
+	if inner, ok := Embedded(host.address); ok {
 		translated = HostAt(inner)
 	}
 	for _, rule := range l.deny {
-		if (rule.port == 0 || rule.port == t.Port) && (rule.CoversHost(t.Host) || rule.CoversHost(translated)) {
+		if rule.CoversHost(host) || rule.CoversHost(translated) {
 			rules = append(rules, rule)
 		}
 	}
@@ -46,15 +50,12 @@ func (l layer) governing(t Target) (rules []Rule) {
 	return rules
 }
 
-// shuts reports whether denies cover every port at which allow covers host.
-func (l layer) shuts(host Host, allow Rule) bool {
-	ports := []uint16{allow.port}
-	if allow.port == 0 && allow.name != "" {
-		ports = []uint16{80, 443}
-	}
-	return !slices.ContainsFunc(ports, func(port uint16) bool {
-		return !slices.ContainsFunc(l.denying(Target{host, port}), func(r Rule) bool { return !r.limited() })
-	})
+// restricts reports whether the layer denies a target, or names it to have its
+// requests read. A rule for an address must not be a way around either.
+func (l layer) restricts(t Target) bool {
+	rules := l.governing(t)
+	return len(l.denying(t)) > 0 ||
+		len(rules) > 0 && !slices.ContainsFunc(rules, func(r Rule) bool { return r.everything || !r.onlyHTTP() })
 }
 
 func (l layer) decide(t Target) Verdict {

@@ -1,54 +1,91 @@
 package policy
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 )
 
-// maxDecodings is more layers of escaping than any chain of servers undoes.
-const maxDecodings = 4
+// A path that can be read in more ways than these allow is not judged.
+const (
+	maxReadings     = 64
+	maxReadingBytes = 128 << 10
+)
+
+// steps are what servers do to a path. A chain of them may take any, in any order.
+var steps = []func(string) string{
+	func(path string) string { return unescape(path, anyByte) },
+	func(path string) string { return strings.ReplaceAll(path, `\`, "/") },
+	// A proxy that passes on a decoded path turns "%3F" into the start of a query.
+	func(path string) string { return before(path, "?#") },
+	func(path string) string {
+		return eachSegment(path, func(segment string) string { return before(segment, ";") })
+	},
+	func(path string) string { return eachSegment(path, strings.TrimSpace) },
+	func(path string) string {
+		for strings.Contains(path, "//") {
+			path = strings.ReplaceAll(path, "//", "/")
+		}
+		return path
+	},
+}
 
 // Request is a method and a path, in each way that an origin might read them.
 // The gateway forwards the path as it came, so an allow must hold for every
 // reading, and a deny holds if it does for any.
 type Request struct {
 	method string
-	// literal decodes only what no server treats specially. loose decodes all, as
-	// often as it can, and drops ";parameters" and repeated slashes.
-	literal, loose string
-	// evasive is set for dot segments and the like, whose meaning depends on the
-	// order of an origin's steps. No client needs them.
+	// readings starts with the path as it came. In each, the escapes that no server
+	// treats specially are decoded. folded is the same without case, and ending in a slash.
+	readings, folded []string
+	// evasive is set for dot segments and the like, which can lead anywhere. No client needs them.
 	evasive bool
 }
 
 // NewRequest takes the path as it is on the wire, without its query.
 func NewRequest(method, escapedPath string) Request {
-	r := Request{method: method, literal: unescape(escapedPath, plainByte)}
-	decoded := escapedPath
-	for range maxDecodings {
-		decoded = unescape(decoded, anyByte)
-	}
-	r.evasive = !strings.HasPrefix(decoded, "/") || decoded != unescape(decoded, anyByte) || strings.ContainsFunc(decoded, unicode.IsControl)
-	var segments []string
-	decoded = strings.ReplaceAll(decoded, `\`, "/")
-	for segment := range strings.SplitSeq(decoded, "/") {
-		segment, _, _ = strings.Cut(segment, ";")
-		if bare := strings.TrimSpace(segment); bare == "." || bare == ".." {
-			r.evasive = true
+	r, found, size := Request{method: method}, []string{escapedPath}, 0
+	for i := 0; i < len(found); i++ {
+		path := found[i]
+		if size += len(path); len(found) > maxReadings || size > maxReadingBytes || wanders(path) {
+			return Request{method: method, evasive: true}
 		}
-		if segment != "" {
-			segments = append(segments, segment)
+		for _, step := range steps {
+			if next := step(path); !slices.Contains(found, next) {
+				found = append(found, next)
+			}
 		}
-	}
-	r.loose = "/" + strings.Join(segments, "/")
-	if len(segments) > 0 && strings.HasSuffix(decoded, "/") {
-		r.loose += "/"
+		if path = unescape(path, plainByte); !slices.Contains(r.readings, path) {
+			r.readings, r.folded = append(r.readings, path), append(r.folded, strings.TrimSuffix(fold(path), "/")+"/")
+		}
 	}
 	return r
+}
+
+func wanders(path string) bool {
+	return !strings.HasPrefix(path, "/") || strings.ContainsFunc(path, unicode.IsControl) ||
+		strings.Contains(path+"/", "/./") || strings.Contains(path+"/", "/../")
+}
+
+// fold goes through upper case, where "ſ" and "ı" meet "s" and "i".
+func fold(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+
+func before(text, marks string) string {
+	if i := strings.IndexAny(text, marks); i >= 0 {
+		return text[:i]
+	}
+	return text
+}
+
+func eachSegment(path string, change func(string) string) string {
+	var out strings.Builder
+	out.Grow(len(path))
+	for segment := range strings.SplitSeq(path[1:], "/") {
+		out.WriteByte('/')
+		out.WriteString(change(segment))
+	}
+	return out.String()
 }
 
 func anyByte(byte) bool { return true }
@@ -76,51 +113,4 @@ func unescape(text string, wanted func(byte) bool) string {
 		out.WriteByte(text[i])
 	}
 	return out.String()
-}
-
-// pattern is a path in which * stands for any text, split at those stars.
-type pattern struct{ literal, loose, folded []string }
-
-func parsePattern(text string) (pattern, error) {
-	if !strings.HasPrefix(text, "/") {
-		return pattern{}, fmt.Errorf("a path starts with a slash: write %q", "/"+text)
-	}
-	if before, _, found := strings.Cut(strings.ReplaceAll(text, "#", "?"), "?"); found {
-		return pattern{}, fmt.Errorf("a rule cannot match a query or a fragment: write %q", before)
-	}
-	r := NewRequest("", text)
-	if r.evasive || len(text) > maxPatternBytes || strings.Contains(strings.ToUpper(text), "%2A") {
-		return pattern{}, errors.New("a path has at most 1024 bytes, and no dot segments, control characters or escaped stars")
-	}
-	return pattern{
-		literal: strings.Split(r.literal, "*"), loose: strings.Split(r.loose, "*"),
-		folded: strings.Split(strings.ToLower(r.loose), "*"),
-	}, nil
-}
-
-func (p pattern) surelyMatches(r Request) bool {
-	return !r.evasive && glob(p.literal, r.literal) && glob(p.loose, r.loose)
-}
-
-// mayMatch also ignores case and a last slash, and takes in all beneath the pattern.
-func (p pattern) mayMatch(r Request) bool {
-	beneath := append(slices.Clone(p.folded), "")
-	if last := &beneath[len(beneath)-2]; !strings.HasSuffix(*last, "/") {
-		*last += "/"
-	}
-	path := strings.TrimSuffix(strings.ToLower(r.loose), "/") + "/"
-	return r.evasive || glob(p.literal, r.literal) || glob(p.folded, path) || glob(beneath, path)
-}
-
-func glob(parts []string, text string) bool {
-	text, ok := strings.CutPrefix(text, parts[0])
-	if !ok || len(parts) == 1 {
-		return ok && text == ""
-	}
-	for _, part := range parts[1 : len(parts)-1] {
-		if _, text, ok = strings.Cut(text, part); !ok {
-			return false
-		}
-	}
-	return strings.HasSuffix(text, parts[len(parts)-1])
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
@@ -89,6 +90,13 @@ func parseList(list string, entries []api.Rule) ([]Rule, error) {
 		if list == "deny" && rules[i].entry.TLS != "" {
 			return nil, fmt.Errorf("deny[%d] %q: tls belongs on an allow entry", i, entry.Host)
 		}
+		if rule := &rules[i]; list == "deny" && rule.portImplied {
+			// Whoever denies "https://host/" does not mean to leave port 80 open.
+			entry.Host = rule.entry.Host[:strings.LastIndexByte(rule.entry.Host, ':')]
+			if *rule, err = ParseRule(entry); err != nil {
+				return nil, fmt.Errorf("deny[%d] %w", i, err)
+			}
+		}
 	}
 	return rules, nil
 }
@@ -125,7 +133,7 @@ func (p *Policy) Decide(t Target) (verdict Verdict) {
 func (p *Policy) Route(dialled Target, claimed Host) (Target, Verdict) {
 	named := Target{claimed, dialled.Port}
 	verdict := p.Decide(named)
-	spoken := slices.ContainsFunc(p.layers, func(l layer) bool { return len(l.denying(named)) > 0 }) ||
+	spoken := slices.ContainsFunc(p.layers, func(l layer) bool { return l.restricts(named) }) ||
 		slices.ContainsFunc(p.layers[0].governing(named), func(r Rule) bool { return !r.everything })
 	if !spoken && dialled.Host.address.IsValid() {
 		if byAddress := p.Decide(dialled); byAddress.Action != Deny && byAddress.Basis == ByAddress {
@@ -152,7 +160,7 @@ func (p *Policy) RefusesRequest(t Target, request Request) string {
 
 func (r Request) excuse(rule Rule) string {
 	if r.evasive && len(rule.paths) > 0 {
-		return ", and a path with dot segments or control characters cannot be judged"
+		return ", and a path with dot segments, control characters or many layers of escapes cannot be judged"
 	}
 	return ""
 }
@@ -188,28 +196,6 @@ func (p *Policy) DecideUDP(dialled Host, address netip.AddrPort) Verdict {
 			verdict.Named = verdict.Named && rules[0].names()
 		} else if !l.open {
 			return Verdict{Rule: fmt.Sprintf("%s has no address rule for %s, which UDP needs", l.owner, t)}
-		}
-	}
-	return verdict
-}
-
-// DecideLookup judges a DNS query: a name is looked up if some port of it may be allowed.
-func (p *Policy) DecideLookup(host Host) Verdict {
-	verdict := Verdict{Action: Pass}
-	for _, l := range p.layers {
-		var best *Rule
-		for _, rule := range l.allow {
-			if rule.CoversHost(host) && (best == nil || rule.specificity() > best.specificity()) && !l.shuts(host, rule) {
-				best = &rule
-			}
-		}
-		switch {
-		case best != nil:
-			verdict.Basis = max(verdict.Basis, best.basis())
-		case l.shuts(host, Rule{everything: true}):
-			return l.decide(Target{Host: host})
-		case !l.open:
-			return Verdict{Rule: fmt.Sprintf("%s does not allow %s", l.owner, host)}
 		}
 	}
 	return verdict
