@@ -30,11 +30,15 @@ func (s samples) percentile(p int) float64 {
 // both meet the same machine.
 func BenchmarkCreate(b *testing.B) {
 	container := runcCommand(b)
-	var runc, warm, first, later samples
-	for round := range rounds {
-		// A round starts from a full pool. The refill that it causes is left running.
+	var runc, warm, first, later, networked, credentialed samples
+	store(b, client, api.Owner{}, "bench", boundTo("bench.test"))
+	fill := func() {
 		awaitPool(b, "base", func(pool api.Pool) bool { return pool.Warm == baseWarm && pool.Starting == 0 })
 		time.Sleep(time.Second)
+	}
+	for round := range rounds {
+		// A round starts from a full pool. The refill that it causes is left running.
+		fill()
 		began := time.Now()
 		outputOf(b, container(round))
 		runc = append(runc, time.Since(began))
@@ -53,6 +57,17 @@ func BenchmarkCreate(b *testing.B) {
 		later = append(later, time.Since(began))
 		Check(b, client.DeleteSandbox(b.Context(), sandbox.ID))
 		time.Sleep(200 * time.Millisecond)
+
+		times, network := &networked, allowing("bench.test")
+		if round%2 == 1 {
+			times, network = &credentialed, using("bench", "bench.test")
+		}
+		fill()
+		began = time.Now()
+		sandbox = Must(client.CreateSandbox(b.Context(), api.CreateSandbox{WaitSeconds: new(0.0), Network: &network}))(b)
+		*times = append(*times, time.Since(began))
+		Check(b, client.DeleteSandbox(b.Context(), sandbox.ID))
+		time.Sleep(200 * time.Millisecond)
 	}
 
 	fmt.Printf("\n%d rounds on %s, %d cores of %s\n\n", rounds, Hypervisor(), runtime.NumCPU(), vmm.CPUInfo("model name"))
@@ -61,7 +76,10 @@ func BenchmarkCreate(b *testing.B) {
 	for _, row := range []struct {
 		name string
 		samples
-	}{{"runc run /bin/true", runc}, {"warm create", warm}, {"warm create and first command", first}, {"second command", later}} {
+	}{
+		{"runc run /bin/true", runc}, {"warm create", warm}, {"warm create and first command", first}, {"second command", later},
+		{"warm create with a network", networked}, {"warm create with a credential", credentialed},
+	} {
 		p50, p90 := row.percentile(50), row.percentile(90)
 		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.2f\t%.2f\n", row.name, p50, p90, p50/runc.percentile(50), p90/runc.percentile(90))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/e2e/testnet"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 	"github.com/yurt-sandbox/yurt/internal/volume"
@@ -35,6 +36,8 @@ var (
 	local  *stack.Stack
 	access stack.Access
 	client *api.Client
+	// world is all that the stack and its guests can reach.
+	world *testnet.Net
 	// lifeline closes when this process ends.
 	lifeline io.Closer = io.NopCloser(nil)
 )
@@ -55,6 +58,12 @@ func withStack(run func() int) (code int, err error) {
 	if err := Require(); err != nil {
 		return 0, err
 	}
+	if err := testnet.Isolate(); err != nil {
+		return 0, err
+	}
+	if world, err = testnet.Start(); err != nil {
+		return 0, err
+	}
 	if top, err = TempDir("yurt-e2e"); err != nil {
 		return 0, err
 	}
@@ -65,7 +74,10 @@ func withStack(run func() int) (code int, err error) {
 	if err := startWatchdog(); err != nil {
 		return 0, err
 	}
-	if err := up(); err != nil {
+	if err := up(
+		"--resolver", world.Address, "--upstream-ca", filepath.Join(top, "origins.pem"), "--allow-private", testnet.OpenedRange, "--allow-private", "127.0.0.1",
+		"--allow-private", testnet.Private+":8080@default/default", "--allow-private", testnet.Private+":8443@default/other",
+	); err != nil {
 		return 0, err
 	}
 	if local, err = stack.Open(stateDir()); err != nil {
@@ -87,7 +99,7 @@ func prepareTop() error {
 		}
 	}
 	races := filepath.Join(top, "races")
-	return errors.Join(os.Chmod(top, 0o755), os.Mkdir(races, 0o700), os.Chmod(races, os.ModeSticky|0o777))
+	return errors.Join(os.WriteFile(filepath.Join(top, "origins.pem"), world.Root, 0o644), os.Chmod(top, 0o755), os.Mkdir(races, 0o700), os.Chmod(races, os.ModeSticky|0o777))
 }
 
 // startWatchdog takes the stack down if this process dies without doing so, as it
@@ -103,8 +115,8 @@ func startWatchdog() error {
 	return watchdog.Start()
 }
 
-func up() error {
-	command := yurt("up", "--hypervisor", Hypervisor())
+func up(flags ...string) error {
+	command := yurt(append([]string{"up", "--hypervisor", Hypervisor()}, flags...)...)
 	command.Env = append(command.Env, "SUDO_UID="+strconv.Itoa(owner))
 	command.Stderr = os.Stderr
 	return command.Run()
@@ -132,7 +144,7 @@ func tearDown(failed bool) error {
 // cleanEnv leaves out whatever would point a program at some other stack.
 func cleanEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc([]string{"YURT_URL=", "YURT_API_KEY=", "YURT_DATABASE_URL=", "NOMAD_", "CONSUL_", "VAULT_"},
+		return slices.ContainsFunc([]string{"YURT_URL=", "YURT_API_KEY=", "YURT_DATABASE_URL=", "YURT_UPSTREAM_PROXY=", "NOMAD_", "CONSUL_", "VAULT_"},
 			func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/task"
@@ -105,14 +106,16 @@ func TestConfinement(t *testing.T) {
 			return err
 		}))
 		for _, link := range links {
-			if link.Attrs().Flags&net.FlagUp != 0 && link.Attrs().Name != netns.Tap {
+			if link.Attrs().Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp && link.Attrs().Name != netns.Tap {
 				t.Errorf("the link %s is up", link.Attrs().Name)
 			}
 		}
+		// The other route makes every address the namespace's own, and so leads nowhere.
+		routes = slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Type == unix.RTN_LOCAL })
 		if len(routes) != 1 || !routes[0].Dst.Contains(net.ParseIP(agent.GuestIP)) || routes[0].Gw != nil {
 			t.Errorf("the routes are %v", routes)
 		}
-		Equal(t, "the guest's default route", sh(t, s, "ip route show default"), "")
+		Contains(t, "a connection with no gateway", sh(t, s, "(: >/dev/tcp/203.0.113.1/443) 2>&1 || true"), "Connection refused")
 	})
 
 	t.Run("cannot add to the host's neighbour table", func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/internal/nested"
@@ -25,12 +26,12 @@ func TestFirecracker(t *testing.T) {
 	for _, suite := range []struct {
 		name, binary, tests string
 		cgroups, memoryMB   int
-		// proof is a test that must have run, so that a renamed one cannot pass unseen.
+		// proof lists tests that must have run, so that a renamed one cannot pass unseen.
 		proof string
 	}{
 		{"conformance on cgroup v2", "slot.test", ".", 2, 2048, "TestConfinement"},
 		{"confinement on cgroup v1", "slot.test", "^TestConfinement$", 1, 2048, "TestConfinement"},
-		{"REST through Nomad", "e2e.test", "^(TestCreateAndRun|TestAPlainJob)$", 2, 4096, "TestCreateAndRun"},
+		{"REST and egress through Nomad", "e2e.test", "^(TestCreateAndRun|TestAPlainJob|TestContainment)$", 2, 4096, "TestCreateAndRun TestContainment"},
 	} {
 		t.Run(suite.name, func(t *testing.T) {
 			env := []string{"YURT_TEST_HYPERVISOR=firecracker", "YURT_TEST_BIN=" + BinDir()}
@@ -42,7 +43,9 @@ func TestFirecracker(t *testing.T) {
 				nested.Options{CgroupVersion: suite.cgroups, MemoryMB: suite.memoryMB, Env: env, Output: io.MultiWriter(&output, t.Output())},
 				filepath.Join(BinDir(), "tests", suite.binary), "-test.v", "-test.timeout=15m", "-test.run="+suite.tests))(t)
 			Equal(t, "the exit code", code, 0)
-			Contains(t, "the output", output.String(), "--- PASS: "+suite.proof+" ")
+			for name := range strings.FieldsSeq(suite.proof) {
+				Contains(t, "the output", output.String(), "--- PASS: "+name+" ")
+			}
 			if suite.binary == "slot.test" {
 				Contains(t, "the output", output.String(), fmt.Sprintf("firecracker on cgroup v%d", suite.cgroups))
 			}

@@ -18,7 +18,12 @@ import (
 	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
 
-const expectTimeout = time.Second
+const (
+	expectTimeout = time.Second
+	// Beyond these, the rest of an unwanted body costs the guest its connection.
+	leftoverPatience = time.Second
+	maxLeftoverBytes = 256 << 10
+)
 
 // reroutingHeaders make a CDN or a framework serve another host, path or method
 // than the one that was judged. So does any that starts with one of reroutingPrefixes.
@@ -48,6 +53,20 @@ func (e *exchange) forward(out http.ResponseWriter, in *http.Request) {
 		},
 	}
 	proxy.ServeHTTP(&replyWriter{out, e}, in)
+	if in.ProtoMajor == 1 && in.ContentLength != 0 && !e.upgraded {
+		e.finishBody(http.NewResponseController(out))
+	}
+}
+
+// finishBody reads what an origin that answered early has left. If the server did
+// that after the handler, as it does in full duplex, it would race with itself.
+func (e *exchange) finishBody(control *http.ResponseController) {
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(leftoverPatience))
+	if _, err := io.CopyN(io.Discard, e.in.Body, maxLeftoverBytes); !errors.Is(err, io.EOF) {
+		e.conn.spent.Store(true)
+	}
+	_ = control.SetReadDeadline(time.Time{})
 }
 
 func (e *exchange) rewrite(r *httputil.ProxyRequest) {
@@ -141,6 +160,7 @@ func (e *exchange) receive(reply *http.Response) error {
 		if !strings.EqualFold(e.in.Header.Get("Upgrade"), "websocket") {
 			return unreachable("the origin switched protocols unasked")
 		}
+		e.upgraded = true
 		e.conn.framing.Stop()
 	}
 	if e.scrubber != nil && e.scrubber.Response(reply) != nil {

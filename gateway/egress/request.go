@@ -39,11 +39,13 @@ type exchange struct {
 	credentials []*vaultinject.Credential
 	// scrubber is nil unless a secret has gone to this target.
 	scrubber *scrub.Scrubber
+	upgraded bool
 }
 
 func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	if w.sandbox.work.Wait(in.Context()) != nil {
-		return
+		// Returning would answer 200.
+		panic(http.ErrAbortHandler)
 	}
 	conn := in.Context().Value(connKey{}).(*webConn)
 	conn.asked.Store(true)

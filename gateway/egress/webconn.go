@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -18,8 +19,10 @@ type webConn struct {
 	serverName         policy.Host
 	framing            sniff.Framing
 	asked, toldProblem atomic.Bool
-	closed             chan struct{}
-	closing            sync.Once
+	// spent is set once no further request may be read.
+	spent   atomic.Bool
+	closed  chan struct{}
+	closing sync.Once
 
 	mu sync.Mutex
 	// host is what every request on the connection must be for.
@@ -28,6 +31,9 @@ type webConn struct {
 }
 
 func (c *webConn) Read(p []byte) (int, error) {
+	if c.spent.Load() {
+		return 0, io.EOF
+	}
 	n, err := c.Conn.Read(p)
 	c.framing.Scan(p[:n])
 	return n, err
