@@ -81,8 +81,10 @@ func (a *Authority) Run(ctx context.Context, log *slog.Logger) {
 		roots[defaultRoot] = nil
 		var errs []error
 		for root := range roots {
-			_, err := a.load(root)
-			errs = append(errs, err)
+			// Removing an old root is no failure.
+			if _, err := a.load(root); root == defaultRoot || !errors.Is(err, errNoRoot) {
+				errs = append(errs, err)
+			}
 		}
 		err := errors.Join(errs...)
 		if err != nil && !failing {
@@ -104,7 +106,8 @@ func (a *Authority) load(root string) (*Issuer, error) {
 		if err == nil {
 			a.issuers[root], a.issuers[issuer.RootID] = issuer, issuer
 		} else if errors.Is(err, errNoRoot) {
-			delete(a.issuers, root)
+			// It may be held as the default too.
+			maps.DeleteFunc(a.issuers, func(key string, held *Issuer) bool { return key == root || held.RootID == root })
 		}
 		return issuer, err
 	})
