@@ -4,10 +4,11 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
 export RAPID_SEED := 1
+FUZZTIME ?= 1m
 GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker bench generate test-tools
+.PHONY: help build run test lint unit e2e firecracker fuzz bench generate test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -46,9 +47,15 @@ firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
 
-bench: build ## Time creates beside runc, on a stack of its own
+fuzz: test-tools ## Run each fuzz target for FUZZTIME
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \
+		$(GO_TEST) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+	done
+
+bench: build ## Time creates beside runc, and the gateway beside a direct connection
 	bin/yurt setup --for bench
 	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./e2e
+	$(GO_TEST) -run '^$$' -bench . ./gateway/egress
 
 generate: ## Regenerate the Go code of the .proto files
 	go run ./internal/protogen $(PROTOS)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -138,6 +139,16 @@ for i in range(400):
 		neverArrived(t, "raw-refused")
 		g.get(t, "https://v6only.test/").want(t, http.StatusOK, "hello")
 		Equal(t, "where the name led", arrived(t, "v6only.test").At, testnet.PublicV6)
+	})
+
+	t.Run("HTTP and TLS cannot pass as raw TCP by coming late", func(t *testing.T) {
+		g.set(t, api.Network{Allow: api.Hosts("*"), Deny: api.Hosts("late.test")})
+		for text, echoed := range map[string]bool{"GET /late HTTP/1.1": false, "\x16\x03\x01 /late": false, "SSH-2.0-in-time": true} {
+			conn := g.dial(t, testnet.Public+":"+testnet.BannerPort)
+			Must(bufio.NewReader(conn).ReadString('\n'))(t)
+			Equal(t, "whether "+strconv.Quote(text)+" is echoed", say(conn, text) == text, echoed)
+		}
+		neverArrived(t, "/late")
 	})
 
 	t.Run("UDP needs an address rule, and never goes to 443", func(t *testing.T) {

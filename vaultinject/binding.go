@@ -83,7 +83,6 @@ func parseDestination(given api.Binding) (policy.Rule, error) {
 	case isURL && scheme != "https" && scheme != "wss":
 		return policy.Rule{}, errors.New("secrets go only over TLS; write host as a name, or with https://")
 	case strings.Contains(given.Host, "@"):
-		// ParseRule would quote the password back.
 		return policy.Rule{}, errors.New("host cannot have a part before an @; use basic_user, and give the password as value")
 	}
 	rule, err := policy.ParseRule(api.Rule{Host: given.Host, Methods: given.Methods, Paths: given.Paths})

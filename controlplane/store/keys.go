@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -56,6 +57,10 @@ func (s *Store) CreateKey(ctx context.Context, key NewKey) (id, secret string, e
 		if value == "" || len(value) > 128 || value != strings.TrimSpace(value) || !utf8.ValidString(value) {
 			return "", "", fmt.Errorf("the %s's name must be 1 to 128 bytes of text, with no space at either end", label)
 		}
+	}
+	if strings.Contains(key.Organisation, "/") {
+		// "organisation/project" must name one project, since operators open ranges by it.
+		return "", "", errors.New("the organisation's name cannot contain a slash")
 	}
 	random := make([]byte, 24)
 	_, _ = rand.Read(random)

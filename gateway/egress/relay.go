@@ -14,7 +14,7 @@ import (
 
 // relayRaw carries a protocol that the gateway does not read. origin may be nil.
 func (s *Sandbox) relayRaw(guest *guestConn, origin net.Conn) {
-	s.relay(guest, &notHTTP{Reader: guest}, "tcp", guest.dialled, origin, func(rules *Rules) *refusal {
+	s.relay(guest, &stillRaw{Reader: guest}, "tcp", guest.dialled, origin, func(rules *Rules) *refusal {
 		switch verdict := rules.policy.Decide(guest.dialled); {
 		case verdict.Action == policy.Deny:
 			return denied(verdict.Rule)
@@ -86,17 +86,19 @@ func (s *Sandbox) relay(guest *guestConn, fromGuest io.Reader, protocol string, 
 	directions.Wait()
 }
 
-// notHTTP stops a request that was sent too slowly to be recognised at first,
-// whose Host would otherwise go unchecked.
-type notHTTP struct {
+// stillRaw stops HTTP or TLS that came too late or too slowly to be recognised at
+// first, whose host would otherwise go unchecked.
+type stillRaw struct {
 	io.Reader
-	line sniff.FirstLine
+	start []byte
+	line  sniff.FirstLine
 }
 
-func (r *notHTTP) Read(p []byte) (int, error) {
+func (r *stillRaw) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if r.line.IsRequest(p[:n]) {
-		return 0, denied("an HTTP request came on a connection that had opened as another protocol")
+	r.start = append(r.start, p[:min(n, 2-len(r.start))]...)
+	if r.line.IsRequest(p[:n]) || len(r.start) == 2 && sniff.IsTLSRecord(r.start) {
+		return 0, denied("HTTP or TLS came on a connection that had opened as another protocol")
 	}
 	return n, err
 }

@@ -80,18 +80,21 @@ func (s *Sandbox) serveTCP(guest *guestConn) {
 
 // awaitOpening also returns the connection to the origin, if it came to making one.
 func (s *Sandbox) awaitOpening(guest *guestConn) (sniff.Opening, net.Conn) {
+	patience := clientFirstPatience
 	switch verdict := s.rules.Load().policy.Decide(guest.dialled); {
 	case verdict.Action == policy.Deny && !policy.WebPort(guest.dialled.Port):
 		return guest.Peek(refusedPatience), nil
-	case !verdict.Raw || policy.WebPort(guest.dialled.Port):
+	case !verdict.Raw:
 		return guest.Peek(handshakeTimeout), nil
+	case policy.WebPort(guest.dialled.Port):
+		patience = handshakeTimeout
 	}
 	opened := make(chan sniff.Opening, 1)
 	go func() { opened <- guest.Peek(0) }()
 	select {
 	case opening := <-opened:
 		return opening, nil
-	case <-time.After(clientFirstPatience):
+	case <-time.After(patience):
 	}
 
 	conn, err := s.dial(s.life, guest.dialled)

@@ -104,12 +104,11 @@ func (c *Conn) Peek(patience time.Duration) Opening {
 	if c.Await(patience) != nil {
 		return Opening{}
 	}
-	// Any TLS record counts, since some servers skip an alert that comes before the hello.
-	const firstRecordType, lastRecordType, majorVersion = 20, 24, 3
-	if first := c.peeked[0]; first >= firstRecordType && first <= lastRecordType {
-		if len(c.peeked) == 1 && c.Await(helloTimeout) != nil || c.peeked[1] == majorVersion {
-			return c.readHello()
-		}
+	if len(c.peeked) == 1 && IsTLSRecord(c.peeked) {
+		_ = c.Await(helloTimeout)
+	}
+	if IsTLSRecord(c.peeked) {
+		return c.readHello()
 	}
 	var line FirstLine
 	for seen := 0; ; {
@@ -120,6 +119,13 @@ func (c *Conn) Peek(patience time.Duration) Opening {
 			return Opening{Protocol: Raw}
 		}
 	}
+}
+
+// IsTLSRecord reports whether a stream's first byte, and its second if there is one,
+// fit TLS. Any record counts, since some servers skip an alert that comes before the hello.
+func IsTLSRecord(start []byte) bool {
+	const firstType, lastType, majorVersion = 20, 24, 3
+	return start[0] >= firstType && start[0] <= lastType && (len(start) == 1 || start[1] == majorVersion)
 }
 
 var errEnough = errors.New("the hello has been read")
