@@ -97,7 +97,7 @@ func (v *vaultOperator) scoped(use, short, action string, change pathChange) *co
 	command.Flags().StringVar(&v.organisation, "org", "default", "the organisation")
 	command.Flags().StringVar(&v.project, "project", "default", `the project, or "" for the whole organisation`)
 	command.Flags().StringVar(&v.userID, "user-id", "", "only this end user of the project")
-	command.RunE = v.run(func(ctx context.Context, client *vault.Client, args []string) error {
+	command.RunE = v.run(func(_ context.Context, client *vault.Client, args []string) error {
 		return v.withStore(func(ctx context.Context, records *store.Store, _ []string) error {
 			tenant, err := records.Tenant(ctx, v.organisation, v.project)
 			owner := store.Owner{Tenant: tenant, UserID: v.userID}
