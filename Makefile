@@ -35,8 +35,9 @@ lint: test-tools ## Run the linters, and check that generated code is current
 	shellcheck .ci/run $$(find . -name '*.sh')
 	go run ./internal/protogen -check $(PROTOS)
 
-unit: test-tools ## Test each package, under the race detector
-	$(GO_TEST) -race -p 1 $$(go list ./... | grep -v /e2e)
+unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it
+	$(GO_TEST) -race -p 1 $$(go list ./... | grep -v '/e2e$$\|/e2e/firecracker')
+	$(GO_TEST) -run Memory ./gateway/egress
 
 e2e: test-tools ## Test a whole stack of its own, built with the race detector
 	go build -race -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt

@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	vault "github.com/hashicorp/vault/api"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/gateway/authority"
@@ -73,10 +75,11 @@ func newServices(config Config) (services egress.Services, err error) {
 		return services, err
 	}
 	services = egress.Services{
-		Authority: authority.New(config.Vault, config.Mounts.PKI),
-		Injector:  vaultinject.NewInjector(config.Vault, config.Mounts, config.Log),
-		Sockets:   egress.NewSocketPool(int(min(files.Cur/2, maxPooledSockets))),
-		Log:       config.Log,
+		Authority:      authority.New(config.Vault, config.Mounts.PKI),
+		Injector:       vaultinject.NewInjector(config.Vault, config.Mounts, config.Log),
+		Sockets:        egress.NewSocketPool(int(min(files.Cur/2, maxPooledSockets))),
+		BytesPerSecond: rate.Limit(cmp.Or(config.Upstream.Megabits, upstream.DefaultMegabits)) * 1e6 / 8,
+		Log:            config.Log,
 	}
 	if services.Network, err = upstream.New(config.Upstream); err != nil {
 		return services, err

@@ -24,7 +24,7 @@ func RotateRoot(ctx context.Context, operator *vault.Client, m Mounts) (issuerID
 	reply, err := operator.Logical().WriteWithContext(ctx, m.PKI+"/issuers/generate/root/internal", object{
 		// Trust stores look a root up by its name, so no two may share one.
 		"common_name": "Yurt egress root " + rand.Text()[:8], "exclude_cn_from_sans": true,
-		"key_type": "ec", "ttl": rootLife, "max_path_length": 1,
+		"key_type": "ec", "ttl": rootLife, "max_path_length": 1, "not_before_duration": "1h",
 	})
 	if err == nil && reply == nil {
 		err = errEmptyReply

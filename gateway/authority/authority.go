@@ -129,7 +129,7 @@ func (a *Authority) fetch(ctx context.Context, root string) (*Issuer, error) {
 	rootPEM, _ := found.Data["certificate"].(string)
 	return newIssuer(id, rootPEM, func(request string) (string, error) {
 		signed, err := a.vault.Logical().WriteWithContext(ctx, a.mount+"/issuer/"+id+"/sign-intermediate",
-			map[string]any{"csr": request, "common_name": "Yurt gateway", "ttl": "24h"})
+			map[string]any{"csr": request, "common_name": "Yurt gateway", "ttl": "24h", "not_before_duration": "1h"})
 		if err != nil {
 			return "", fmt.Errorf("have Vault sign an intermediate: %w", err)
 		}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/yurt-sandbox/yurt/gateway/spool"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -99,7 +100,7 @@ func BenchmarkNeighbourLatency(b *testing.B) {
 		{"downloads", originName, "/large", false},
 	} {
 		b.Run(flood.name, func(b *testing.B) {
-			w := newWorld(b, options{})
+			w := newWorld(b, options{bytesPerSecond: upstream.DefaultMegabits * 1e6 / 8})
 			w.serve(overHTTP1, func(out http.ResponseWriter, in *http.Request) {
 				if in.URL.Path == "/large" {
 					_, _ = out.Write(noise)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
@@ -107,7 +108,14 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		}
 		out = e.auditWhenConnected(out)
 	}
-	if traces := s.Vault.Traces(e.target); len(traces) > 0 {
+	traces := s.Vault.Traces(e.target)
+	if transport == e.proxied && s.Network.Proxy().User != nil {
+		// The proxy's error pages may quote the request.
+		user := s.Network.Proxy().User
+		password, _ := user.Password()
+		traces = append(traces, user.Username()+":"+password)
+	}
+	if len(traces) > 0 {
 		e.scrubber = scrub.New(traces)
 		scrub.Prepare(out)
 	}
@@ -156,6 +164,9 @@ func (e *exchange) auditWhenConnected(out *http.Request) *http.Request {
 }
 
 func (e *exchange) receive(reply *http.Response) error {
+	if reply.StatusCode == http.StatusProxyAuthRequired && e.sandbox.Network.Proxy() != nil && e.conn.scheme() == "http" {
+		return upstream.ProxyError("answered 407")
+	}
 	if reply.StatusCode == http.StatusSwitchingProtocols {
 		if !strings.EqualFold(e.in.Header.Get("Upgrade"), "websocket") {
 			return unreachable("the origin switched protocols unasked")

@@ -16,8 +16,10 @@ const (
 	maxLookups     = 64
 	maxHeaderBytes = 64 << 10
 
-	workPerSecond      = 2000
-	datagramsPerSecond = 20_000
+	// A unit of work is about a request's. TLS with the guest or an origin costs more.
+	workPerSecond, handshakeWork, dialWork = 2000, 5, 5
+	byteBurst                              = 1 << 20
+	datagramsPerSecond                     = 20_000
 
 	// Labels can carry data to whoever runs a domain's name servers, so new names
 	// under a wildcard come slowly. Under "*" the guest has better ways out.

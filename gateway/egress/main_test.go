@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+	"golang.org/x/time/rate"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/gateway/authority"
@@ -70,9 +71,10 @@ type world struct {
 }
 
 type options struct {
-	proxy string
-	pool  int
-	audit spool.Limits
+	proxy          string
+	pool           int
+	audit          spool.Limits
+	bytesPerSecond rate.Limit
 }
 
 func newWorld(t testing.TB, o options) *world {
@@ -87,6 +89,7 @@ func newWorld(t testing.TB, o options) *world {
 	w.issuer = Must(w.services.Authority.Issuer(""))(t)
 	w.services.Injector = vaultinject.NewInjector(w.vault.Gateway, w.vault.Mounts, w.services.Log)
 	w.services.Audit = Must(spool.Open(t.TempDir(), cmp.Or(o.audit, spool.DefaultLimits)))(t)
+	w.services.BytesPerSecond = cmp.Or(o.bytesPerSecond, rate.Inf)
 	w.services.Sockets = NewSocketPool(cmp.Or(o.pool, 4*maxSockets))
 	return w
 }

@@ -43,11 +43,19 @@ type exchange struct {
 }
 
 func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
+	conn := in.Context().Value(connKey{}).(*webConn)
+	if in.ProtoMajor == 2 {
+		// A stream holds its headers while it waits its turn, and while its refusal is unread.
+		if !w.streams.take() {
+			w.sandbox.refuse(conn.guest, conn.scheme(), conn.guest.dialled, tooMany("the sandbox has too many HTTP/2 streams"))
+			panic(http.ErrAbortHandler)
+		}
+		defer w.streams.release()
+	}
 	if w.sandbox.work.Wait(in.Context()) != nil {
 		// Returning would answer 200.
 		panic(http.ErrAbortHandler)
 	}
-	conn := in.Context().Value(connKey{}).(*webConn)
 	conn.asked.Store(true)
 	e := &exchange{web: w, conn: conn, in: in, path: wirePath(in), event: describe(conn.scheme(), conn.guest.dialled)}
 	e.event.Method, e.event.Path = in.Method, e.path
@@ -82,21 +90,24 @@ func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 
 // end spares an HTTP/2 connection's other streams if it can.
 func (e *exchange) end(cancel context.CancelFunc, done <-chan struct{}) {
-	defer cancel()
-	if e.in.ProtoMajor == 2 {
-		cancel()
-		select {
-		case <-done:
-			return
-		case <-time.After(streamEndPatience):
-		}
+	if e.in.ProtoMajor != 2 {
+		e.conn.guest.reset()
 	}
-	e.conn.guest.reset()
+	cancel()
+	// Until the handler returns, the transport may still write the request.
+	select {
+	case <-done:
+	case <-time.After(streamEndPatience):
+		e.conn.guest.reset()
+	}
 }
 
 func (e *exchange) refuse(out http.ResponseWriter, r *refusal) {
 	e.sandbox.record(e.event, r)
 	r.write(out)
+	if e.in.ProtoMajor == 2 {
+		_ = http.NewResponseController(out).Flush()
+	}
 }
 
 // read finds the one host that the request is for, or refuses it whatever the policy.

@@ -24,7 +24,9 @@ type Services struct {
 	Injector  *vaultinject.Injector
 	Audit     *spool.Spool
 	Sockets   *SocketPool
-	Log       *slog.Logger
+	// BytesPerSecond is each sandbox's bandwidth, both ways together.
+	BytesPerSecond rate.Limit
+	Log            *slog.Logger
 }
 
 // Sandbox serves one guest's Tap. Its caches, connections and limits are its own,
@@ -46,9 +48,9 @@ type Sandbox struct {
 	web      *web
 	refusals refusals
 	sockets  budget
-	// work paces connections, requests and lookups, which bounds the guest's use of CPU.
-	work    *rate.Limiter
-	serving sync.WaitGroup
+	// work paces connections, requests and lookups. With bytes, it bounds the guest's use of CPU.
+	work, bytes *rate.Limiter
+	serving     sync.WaitGroup
 }
 
 // Start serves tap under rules until Close. It takes over tap's sockets.
@@ -56,6 +58,7 @@ func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox
 	s := &Sandbox{
 		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(),
 		sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
+		bytes:    rate.NewLimiter(services.BytesPerSecond, byteBurst),
 		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},
 	}
 	s.life, s.end = context.WithCancel(context.Background())

@@ -19,15 +19,6 @@ const (
 	refusedPatience = 5 * time.Second
 )
 
-// guestConn is a connection from the guest.
-type guestConn struct {
-	*sniff.Conn
-	// dialled is only a claim: the guest chooses it, and it opens nothing by itself.
-	dialled policy.Target
-}
-
-func (c *guestConn) reset() { reset(c.Conn.Conn) }
-
 func (s *Sandbox) acceptTCP() {
 	for s.work.Wait(s.life) == nil {
 		conn, err := s.tap.TCP.AcceptTCP()
@@ -37,7 +28,7 @@ func (s *Sandbox) acceptTCP() {
 		}
 		// Keepalives would wake an idle guest, and give up on a paused one.
 		_ = conn.SetKeepAlive(false)
-		guest := &guestConn{Conn: &sniff.Conn{Conn: conn}, dialled: s.names.target(conn.LocalAddr().(*net.TCPAddr).AddrPort())}
+		guest := &guestConn{Conn: &sniff.Conn{Conn: conn}, sandbox: s, dialled: s.names.target(conn.LocalAddr().(*net.TCPAddr).AddrPort())}
 		release, ok := s.sockets.take()
 		if !ok {
 			guest.reset()
@@ -138,6 +129,7 @@ func (s *Sandbox) serveTLS(guest *guestConn, hello sniff.Opening) {
 		s.refuse(guest, "tls", target, unavailable("the gateway has no certificate, since it cannot reach Vault"))
 		return
 	}
+	_ = s.work.WaitN(s.life, handshakeWork)
 	conn := tls.Server(guest, &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return issuer.Leaf(claimed.Name()) },

@@ -19,6 +19,8 @@ import (
 
 const (
 	maxDatagramBytes = 64 << 10
+	// datagramOverhead makes tiny datagrams count for about what they cost.
+	datagramOverhead = 1024
 	udpHeaderBytes   = 8
 	queuedDatagrams  = 16
 	udpIdleTimeout   = 30 * time.Second
@@ -107,6 +109,7 @@ func (s *Sandbox) relayUDP(a association, queue <-chan []byte) {
 		for buffer := make([]byte, maxDatagramBytes); ; {
 			_ = origin.SetReadDeadline(time.Now().Add(udpIdleTimeout))
 			if n, err := origin.Read(buffer); err == nil {
+				s.carry(n + datagramOverhead)
 				s.reply(a, buffer[:n])
 			} else if !errors.Is(err, unix.ECONNREFUSED) {
 				cancel()
@@ -118,6 +121,7 @@ func (s *Sandbox) relayUDP(a association, queue <-chan []byte) {
 		select {
 		case datagram := <-queue:
 			_ = origin.SetReadDeadline(time.Now().Add(udpIdleTimeout))
+			s.carry(len(datagram) + datagramOverhead)
 			_, _ = origin.Write(datagram)
 		case <-ctx.Done():
 			return

@@ -27,6 +27,7 @@ type web struct {
 	server   *http.Server
 	arrivals chan net.Conn
 	requests slots
+	streams  slots
 	// cleartextHTTP2 is for gRPC without TLS. proxied is for plain HTTP behind the
 	// operator's proxy, since proxies seldom tunnel to port 80.
 	origins, cleartextHTTP2, proxied *http.Transport
@@ -35,7 +36,7 @@ type web struct {
 type connKey struct{}
 
 func newWeb(s *Sandbox) *web {
-	w := &web{sandbox: s, arrivals: make(chan net.Conn), requests: make(slots, maxRequests)}
+	w := &web{sandbox: s, arrivals: make(chan net.Conn), requests: make(slots, maxRequests), streams: make(slots, 2*maxRequests)}
 	w.server = &http.Server{
 		Handler: w, DisableGeneralOptionsHandler: true, Protocols: new(http.Protocols),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: handshakeTimeout, IdleTimeout: idleTimeout,
@@ -69,6 +70,7 @@ func (w *web) newTransport() *http.Transport {
 			if err != nil {
 				return nil, err
 			}
+			_ = w.sandbox.work.WaitN(w.sandbox.life, dialWork)
 			return w.sandbox.dial(ctx, policy.Target{Host: host, Port: port})
 		},
 		TLSClientConfig: &tls.Config{RootCAs: w.sandbox.Network.Roots()}, TLSHandshakeTimeout: handshakeTimeout,

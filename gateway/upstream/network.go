@@ -13,6 +13,9 @@ import (
 	"github.com/miekg/dns"
 )
 
+// DefaultMegabits is a sandbox's bandwidth unless an operator sets another.
+const DefaultMegabits = 1000
+
 // Settings are an operator's choices for egress.
 type Settings struct {
 	// AllowPrivate lists CIDR[:PORT][@ORGANISATION/PROJECT].
@@ -23,6 +26,8 @@ type Settings struct {
 	Roots string `json:"roots,omitempty"`
 	// Proxy is the URL of an HTTP proxy, which may hold a password.
 	Proxy string `json:"proxy,omitempty"`
+	// Megabits is what each sandbox may move in a second. 0 is DefaultMegabits.
+	Megabits uint `json:"megabits,omitempty"`
 	// OwnPorts stay shut on this host's addresses, even inside an opened range.
 	OwnPorts []uint16 `json:"own_ports,omitempty"`
 }

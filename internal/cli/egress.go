@@ -20,6 +20,7 @@ type egressFlags struct {
 	command                 *cobra.Command
 	allowPrivate            []string
 	resolver, caFile, proxy string
+	megabits                uint
 }
 
 func addEgressFlags(command *cobra.Command) *egressFlags {
@@ -28,6 +29,7 @@ func addEgressFlags(command *cobra.Command) *egressFlags {
 	flags.StringVar(&f.resolver, "resolver", "", "the DNS server for guests' names, as ADDRESS:PORT (default the host's)")
 	flags.StringVar(&f.caFile, "upstream-ca", "", "a PEM file of roots to trust for origins, beside the host's")
 	flags.StringVar(&f.proxy, "upstream-proxy", "", "an HTTP proxy to send public traffic through; put one with a password in "+proxyVariable)
+	flags.UintVar(&f.megabits, "sandbox-mbps", upstream.DefaultMegabits, "the megabits a second that each sandbox may move")
 	return f
 }
 
@@ -36,6 +38,11 @@ func (f *egressFlags) apply(settings *upstream.Settings) error {
 	given := f.command.Flags().Changed
 	if given("allow-private") {
 		settings.AllowPrivate = slices.DeleteFunc(slices.Clone(f.allowPrivate), func(entry string) bool { return entry == "" })
+	}
+	if given("sandbox-mbps") {
+		if settings.Megabits = f.megabits; f.megabits == 0 {
+			return errors.New("--sandbox-mbps must be at least 1")
+		}
 	}
 	if given("resolver") {
 		settings.Resolver = f.resolver

@@ -44,6 +44,9 @@ func (l *launch) gateway() (service supervisor.Service, err error) {
 	}
 	service.Argv = []string{"--socket-dir", l.shared("run"), "--data-dir", dataDir, "--resolver", l.egress.Resolver}
 	service.Env = append(l.vaultAs(Gateway), "YURT_UPSTREAM_PROXY="+l.egress.Proxy)
+	if l.egress.Megabits != 0 {
+		service.Argv = append(service.Argv, "--sandbox-mbps", fmt.Sprint(l.egress.Megabits))
+	}
 	for _, opening := range l.egress.AllowPrivate {
 		service.Argv = append(service.Argv, "--allow-private", opening)
 	}

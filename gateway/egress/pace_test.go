@@ -1,0 +1,33 @@
+package egress
+
+import (
+	"io"
+	"net/http"
+	"testing"
+
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+)
+
+func TestBytesAndHandshakesCountAgainstTheirOwnSandbox(t *testing.T) {
+	const size = byteBurst / 4
+	w := newWorld(t, options{bytesPerSecond: 1})
+	w.serve(overHTTP1, func(out http.ResponseWriter, in *http.Request) {
+		_, _ = io.Copy(io.Discard, in.Body)
+		_, _ = io.Copy(out, repeated(noise, size))
+	})
+	busy, neighbour := w.newGuest(), w.newGuest()
+	// With next to no refill, what is left shows what was charged.
+	busy.work.SetLimit(1e-9)
+	c := busy.client(overHTTP1)
+	reply := Must(c.RoundTrip(c.request(http.MethodPost, "/", repeated(noise, size))))(t)
+	defer reply.Body.Close()
+	Equal(t, "the size", Must(io.Copy(io.Discard, reply.Body))(t), size)
+
+	if spent := byteBurst - int(busy.bytes.Tokens()); spent < 2*size {
+		t.Errorf("%d bytes were counted, of at least %d", spent, 2*size)
+	}
+	if spent := workPerSecond - int(busy.work.Tokens()); spent <= handshakeWork+dialWork {
+		t.Errorf("a request and its two handshakes cost %d", spent)
+	}
+	Equal(t, "the neighbour's allowance", neighbour.bytes.Tokens(), byteBurst)
+}
