@@ -46,11 +46,11 @@ type VaultReference struct {
 // the form is "Authorization: Bearer {secret}".
 type Binding struct {
 	Host      string   `json:"host" doc:"A name or *.name, with a port unless that is 443."`
-	Methods   []string `json:"methods,omitempty"`
-	Paths     []string `json:"paths,omitempty"`
+	Methods   []string `json:"methods,omitzero" required:"false"`
+	Paths     []string `json:"paths,omitzero" required:"false"`
 	Header    string   `json:"header,omitempty" doc:"Send the secret in this header."`
 	Format    string   `json:"format,omitempty" doc:"The header's or parameter's text, with {secret} where the secret goes."`
-	BasicUser string   `json:"basic_user,omitempty" doc:"Send Basic authentication with this user name, and the secret as its password."`
+	BasicUser string   `json:"basic_user,omitempty" doc:"Send Basic authentication with this user name, and the secret as its password. {secret} sends it as the name, with no password."`
 	Query     string   `json:"query,omitempty" doc:"Send the secret in this query parameter."`
 }
 

@@ -35,9 +35,9 @@ const (
 type Rule struct {
 	// Host is a name, "*.name", an address, a range or "*", with an optional port.
 	Host    string   `json:"host"`
-	Methods []string `json:"methods,omitempty"`
+	Methods []string `json:"methods,omitzero"`
 	// Paths are patterns in which * stands for any text.
-	Paths []string `json:"paths,omitempty"`
+	Paths []string `json:"paths,omitzero"`
 	TLS   TLSMode  `json:"tls,omitempty"`
 }
 
@@ -54,7 +54,7 @@ type ruleObject Rule
 
 // MarshalJSON implements json.Marshaler.
 func (r Rule) MarshalJSON() ([]byte, error) {
-	if len(r.Methods) == 0 && len(r.Paths) == 0 && r.TLS == "" {
+	if r.Methods == nil && r.Paths == nil && r.TLS == "" {
 		return json.Marshal(r.Host)
 	}
 	return json.Marshal(ruleObject(r))

@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -15,6 +14,7 @@ const (
 	batchesPerPass = 32
 	// freshnessPatience is how long a search waits for a sandbox's latest events.
 	freshnessPatience = time.Second
+	searchTimeout     = 10 * time.Second
 )
 
 // Audit searches the caller's audit log, newest first.
@@ -24,7 +24,7 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 		At time.Time
 		ID string
 	}{At: cmp.Or(filter.Until, time.Now().AddDate(1, 0, 0))}
-	if err := cmp.Or(checkText("a filter", filter.UserID+filter.Credential+filter.Actor), readCursor(filter.Cursor, &before)); err != nil {
+	if err := cmp.Or(checkText("user_id", filter.UserID), checkText("credential", filter.Credential), checkText("actor", filter.Actor), readCursor(filter.Cursor, &before)); err != nil {
 		return page, err
 	}
 	if filter.Host != "" {
@@ -45,7 +45,12 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 			cancel()
 		}
 	}
-	events, err := s.store.AuditEvents(ctx, caller.Tenant, filter, before.At, before.ID, filter.Limit+1)
+	search, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	events, err := s.store.AuditEvents(search, caller.Tenant, filter, before.At, before.ID, filter.Limit+1)
+	if err != nil && search.Err() != nil {
+		return page, invalid("the search took over %v; narrow it with since and until, or to a sandbox", searchTimeout)
+	}
 	if len(events) > filter.Limit {
 		events = events[:filter.Limit]
 		before.At, before.ID = events[len(events)-1].At, events[len(events)-1].ID
@@ -65,17 +70,15 @@ func (s *Service) collectAudit(ctx context.Context, host string) error {
 	for range batchesPerPass {
 		batch, err := s.fleet.Gateway(host).Audit(ctx, stored)
 		if err != nil {
-			return fmt.Errorf("host %s: %w", host, err)
+			return err
 		}
-		if err := s.store.AddAuditEvents(ctx, batch.Events); err != nil || batch.Name == "" {
+		if err := s.store.AddAuditEvents(ctx, host, batch.Events); err != nil || batch.Name == "" {
 			return err
 		}
 		stored = batch.Name
 	}
 	return nil
 }
-
-func (s *Service) collectAllAudit(ctx context.Context) error { return s.eachHost(ctx, s.collectAudit) }
 
 func (s *Service) expireAudit(ctx context.Context) error {
 	if s.auditRetention == 0 {

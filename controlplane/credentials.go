@@ -53,8 +53,13 @@ func (s *Service) SetCredential(ctx context.Context, caller Caller, asked api.Ow
 	key, err := s.credentialKey(ctx, caller, asked, name)
 	change, adminErr := changing(caller, key, "credential.set")
 	set, checkErr := vaultinject.Check(set)
+	tenant := vaultTenant(key.Owner)
 	if err = cmp.Or(err, adminErr, checkErr); err == nil && key.Sandbox != "" {
-		err = s.requireUndeleted(ctx, key.Sandbox)
+		tenant.UserID, err = s.userOf(ctx, key.Sandbox)
+	}
+	if !caller.Admin {
+		// Or a member could bind the organisation's Vault paths to a host of its own.
+		tenant.Org = 0
 	}
 	if err != nil {
 		return api.Credential{}, err
@@ -69,7 +74,7 @@ func (s *Service) SetCredential(ctx context.Context, caller Caller, asked api.Ow
 		return api.Credential{}, err
 	}
 	row, err := s.store.SetCredential(s.life, key, set.Terms, change, func() error {
-		return s.vault.Put(s.life, vaultTenant(key.Owner), key.Kind(), name, set)
+		return s.vault.Put(s.life, tenant, key.Kind(), name, set)
 	})
 	s.vaultWrites.Release(1)
 	if err != nil {
@@ -78,12 +83,13 @@ func (s *Service) SetCredential(ctx context.Context, caller Caller, asked api.Ow
 	return describeCredential(row), s.enforceWithin(key.Owner, name)
 }
 
-func (s *Service) requireUndeleted(ctx context.Context, id string) error {
+// userOf refuses a sandbox that can no longer be given a credential.
+func (s *Service) userOf(ctx context.Context, id string) (string, error) {
 	row, err := s.store.Sandbox(ctx, id)
 	if err == nil && (row.State == api.StateDeleting || row.State == api.StateDeleted) {
 		err = notRunning(row)
 	}
-	return err
+	return row.UserID, err
 }
 
 // DeleteCredential returns once the requests that carry it are closed. It may be repeated.

@@ -41,6 +41,10 @@ func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
 		if err == nil {
 			break
 		}
+		if row.Network != nil {
+			// The VM may be running on, so its network is closed meanwhile.
+			s.inBackground(row.Ref(), func() { s.repair(row.ID) })
+		}
 		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
 			s.log.Warn("a host did not release a sandbox", "host", row.Host, "sandbox", row.ID, "error", err)
 			return hostFailure(row.Host, err, "the deletion is recorded, and will be finished")

@@ -1,8 +1,11 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,44 +20,75 @@ import (
 const (
 	// enforcePatience covers a restart of a gateway or a driver.
 	enforcePatience = 10 * time.Second
+	// gatewayPatience is the least that a gateway gets, beyond any wait for its guest.
+	gatewayPatience = 3 * time.Second
 	enforcesAtOnce  = 32
+
+	// How long a call waits for a guest to take its root and placeholders. A guest can
+	// stall, so where other sandboxes queue behind it the wait is short.
+	createGuestWait, updateGuestWait, bulkGuestWait = 20 * time.Second, 5 * time.Second, 250 * time.Millisecond
 )
 
-// gatewayError is a failure to reach a host's gateway, or its refusal.
-type gatewayError struct {
-	error
-	host string
+// delivery is a sandbox's egress, and its gateway's answer.
+type delivery struct {
+	row   store.Egress
+	state hostapi.Enforced
 }
 
-func (e gatewayError) Unwrap() error { return e.error }
+// ended reports whether there was no VM to hold to the policy.
+func (d delivery) ended() bool { return d.state.Sandbox.ID == "" }
 
-// enforce sends a sandbox's current egress to its gateway. Vault is asked only
-// afterwards, and only if the gateway needs a grant, so its outage delays no policy.
-func (s *Service) enforce(ctx context.Context, id string) (state hostapi.Enforced, err error) {
-	row, err := s.store.Egress(ctx, id)
-	if err != nil {
-		return state, err
+// deliver sends a sandbox's current egress to its gateway, and repeats until the deadline.
+func (s *Service) deliver(ctx context.Context, id string, deadline time.Time, guestWait time.Duration) (d delivery, err error) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, max(time.Until(deadline), guestWait+gatewayPatience))
+		if d.row, err = s.store.Egress(attempt, id); err == nil {
+			wanted := egressOf(d.row)
+			wanted.GuestWait = guestWait
+			d.state, err = s.fleet.Gateway(d.row.Host).Enforce(attempt, wanted)
+		}
+		cancel()
+		if err == nil || errors.Is(err, store.ErrNotFound) || api.CodeOf(err) == api.CodeSandboxNotRunning {
+			break
+		}
+		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
+			return d, err
+		}
+	}
+	if d.state.Root != d.row.Root && d.state.Root != "" {
+		// If this fails, the next comparison with the gateway repeats it.
+		_ = s.store.SetEgressRoot(ctx, id, d.state.Root)
+	}
+	return d, nil
+}
+
+func (s *Service) undelivered(d delivery, err error, advice string) error {
+	s.log.Warn("cannot enforce a sandbox's policy", "sandbox", d.row.ID, "error", err)
+	if d.row.Host == "" {
+		return api.Problemf(api.CodeUnavailable, "the database is not answering; %s", advice)
+	}
+	return hostFailure(d.row.Host, err, advice)
+}
+
+// grant follows a delivery, and calls Vault only if the gateway needs it to. So
+// Vault's outage holds no policy back. It reports whether the gateway has a token.
+func (s *Service) grant(ctx context.Context, d delivery) bool {
+	if !d.state.NeedsGrant {
+		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 	defer cancel()
-	gateway, wanted := s.fleet.Gateway(row.Host), egressOf(row)
-	if state, err = gateway.Enforce(ctx, wanted); err != nil {
-		return state, gatewayError{err, row.Host}
+	if s.store.NoteGrant(ctx, d.row.ID) != nil {
+		return false
 	}
-	if state.Root != row.Root && state.Root != "" {
-		// If this fails, the next comparison with the gateway repeats it.
-		_ = s.store.SetEgressRoot(ctx, id, state.Root)
+	grant, err := s.vault.Grant(ctx, vaultTenant(store.Owner{Tenant: d.row.Tenant, UserID: d.row.UserID, Sandbox: d.row.ID}))
+	if err != nil {
+		return false
 	}
-	if !state.NeedsGrant || s.store.NoteGrant(ctx, id) != nil {
-		return state, nil
-	}
-	if grant, err := s.vault.Grant(ctx, vaultTenant(store.Owner{Tenant: row.Tenant, UserID: row.UserID, Sandbox: id})); err == nil {
-		wanted.Grant = grant.Reveal()
-		if granted, err := gateway.Enforce(ctx, wanted); err == nil {
-			state = granted
-		}
-	}
-	return state, nil
+	wanted := egressOf(d.row)
+	wanted.Grant = grant.Reveal()
+	state, err := s.fleet.Gateway(d.row.Host).Enforce(ctx, wanted)
+	return err == nil && !state.NeedsGrant
 }
 
 func egressOf(row store.Egress) hostapi.Egress {
@@ -76,68 +110,66 @@ func vaultTenant(owner store.Owner) vaultinject.Tenant {
 
 func vaultScope(owner store.Owner) vaultinject.Scope { return vaultTenant(owner).Scope(owner.Kind()) }
 
-// enforceBy repeats enforce until the deadline. A sandbox with no VM has no traffic,
-// so that is success, with a zero state.
-func (s *Service) enforceBy(ctx context.Context, deadline time.Time, id, advice string) (hostapi.Enforced, error) {
-	for {
-		state, err := s.enforce(ctx, id)
-		if err == nil || errors.Is(err, store.ErrNotFound) || api.CodeOf(err) == api.CodeSandboxNotRunning {
-			return state, nil
-		}
-		if time.Now().Before(deadline) && beacon.Sleep(ctx, 100*time.Millisecond) {
-			continue
-		}
-		s.log.Warn("cannot enforce a sandbox's policy", "sandbox", id, "error", err)
-		if failure, ok := errors.AsType[gatewayError](err); ok {
-			return state, hostFailure(failure.host, failure.error, advice)
-		}
-		return state, api.Problemf(api.CodeUnavailable, "the database is not answering; %s", advice)
-	}
-}
-
-// enforceAll carries on past a failure, so that one lost host keeps nothing open on the others.
-func (s *Service) enforceAll(ctx context.Context, ids []string, advice string) error {
-	deadline := time.Now().Add(enforcePatience)
-	var group errgroup.Group
-	group.SetLimit(enforcesAtOnce)
-	for _, id := range ids {
-		group.Go(func() error {
-			_, err := s.enforceBy(ctx, deadline, id, advice)
-			return err
-		})
-	}
-	return group.Wait()
-}
-
 // enforceWithin follows a change to a ceiling, or to the credential of that name.
+// Each host has its own queue, so one that is lost keeps nothing open on the others.
 func (s *Service) enforceWithin(owner store.Owner, credential string) error {
-	ids, err := s.store.Affected(s.life, owner, credential)
+	byHost, err := s.store.Affected(s.life, owner, credential)
 	if err != nil {
 		return err
 	}
-	return s.enforceAll(s.life, ids, "the change is recorded, and that host will get it when it answers; repeat the call to be sure")
+	deadline := time.Now().Add(enforcePatience)
+	var hosts errgroup.Group
+	for _, ids := range byHost {
+		hosts.Go(func() error { return s.enforceOnHost(ids, deadline) })
+	}
+	return hosts.Wait()
+}
+
+func (s *Service) enforceOnHost(ids []string, deadline time.Time) error {
+	var deliveries errgroup.Group
+	deliveries.SetLimit(enforcesAtOnce)
+	var failed atomic.Bool
+	var ungranted sync.Map
+	for _, id := range ids {
+		deliveries.Go(func() error {
+			if failed.Load() {
+				// The leader sends the rest, and the caller need not wait for each to time out.
+				return nil
+			}
+			d, err := s.deliver(s.life, id, deadline, bulkGuestWait)
+			if err != nil {
+				failed.Store(true)
+				return s.undelivered(d, err, "the change is recorded, and that host will get it when it answers; repeat the call to be sure")
+			}
+			if d.state.NeedsGrant {
+				ungranted.Store(id, d)
+			}
+			return nil
+		})
+	}
+	err := deliveries.Wait()
+	ctx, cancel := context.WithTimeout(s.life, enforcePatience)
+	defer cancel()
+	for _, d := range ungranted.Range {
+		deliveries.Go(func() error { s.grant(ctx, d.(delivery)); return nil })
+	}
+	return cmp.Or(err, deliveries.Wait())
 }
 
 // connect gives a sandbox that is being created its network, whole or not at all.
-func (s *Service) connect(ctx context.Context, id string) (hostapi.Revision, error) {
-	state, err := s.enforceBy(ctx, time.Now().Add(enforcePatience), id, "try again shortly")
+func (s *Service) connect(ctx context.Context, id string) error {
+	d, err := s.deliver(ctx, id, time.Now().Add(enforcePatience), createGuestWait)
 	switch {
 	case err != nil:
-	case state.Sandbox.ID == "":
+		return s.undelivered(d, err, "try again shortly")
+	case d.ended():
 		// Either its VM or its create has ended, which the caller finds out as for any race.
-		err = store.ErrConflict
-	case state.Unprepared != "":
-		err = api.Problemf(api.CodeUnavailable, "the sandbox's network could not be set up: %s", state.Unprepared)
-	case state.NeedsGrant:
-		err = api.Problemf(api.CodeUnavailable, "the sandbox's credentials need Vault, which is sealed or not answering; try again shortly")
-	}
-	return state.Revision, err
-}
-
-// catchUp follows a create, since a change to a ceiling or a credential passes over
-// sandboxes that are not yet running.
-func (s *Service) catchUp(ctx context.Context, id string, enforced hostapi.Revision) {
-	if row, err := s.store.Egress(ctx, id); err == nil && enforced.Before(row.Revision) {
-		s.repair(id)
+		return store.ErrConflict
+	case d.state.Unprepared != "":
+		return api.Problemf(api.CodeUnavailable, "the sandbox's network could not be set up: %s", d.state.Unprepared)
+	case !s.grant(ctx, d):
+		return api.Problemf(api.CodeUnavailable, "the sandbox's credentials need Vault, which is sealed or not answering; try again shortly")
+	default:
+		return nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
@@ -38,28 +39,38 @@ func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, netw
 	}
 	// From here on, hanging up must not leave the record and the gateway apart.
 	ctx = s.life
-	for {
-		if row.State != api.StateRunning {
-			return network, notRunning(row)
+	for deadline := time.Now().Add(enforcePatience); ; {
+		version, err := s.store.SetNetwork(ctx, network, networkChange(caller, row, "network.set", network))
+		if errors.Is(err, store.ErrConflict) {
+			if row, err = s.store.Sandbox(ctx, id); err == nil {
+				err = notRunning(row)
+			}
 		}
-		if err = s.store.SetNetwork(ctx, row.NetworkVersion, network, networkChange(caller, row, "network.set", network)); !errors.Is(err, store.ErrConflict) {
-			break
+		if err != nil {
+			return network, err
 		}
-		if row, err = s.store.Sandbox(ctx, id); err != nil {
-			break
+		d, err := s.deliver(ctx, id, deadline, updateGuestWait)
+		switch {
+		case err != nil:
+			return network, s.withdraw(networkChange(caller, row, "network.restore", network), version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
+		case d.ended() || d.state.Revision.Own == version:
+			s.grant(ctx, d)
+			return network, s.store.SettleNetwork(ctx, id, version, network)
+		case time.Now().After(deadline):
+			return network, api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
 		}
+		// Another call overtook this one, and may yet fail and withdraw both.
 	}
-	if err != nil {
-		return network, err
+}
+
+// withdraw puts back the last policy that was enforced, and returns cause.
+func (s *Service) withdraw(change store.Change, version int64, cause error) error {
+	if err := s.store.RestoreNetwork(s.life, version, change); err != nil && !errors.Is(err, store.ErrConflict) {
+		return api.Problemf(api.CodeUnavailable, "the policy could be neither enforced nor withdrawn, and may still take effect; set it again")
 	}
-	if err = s.enforceAll(ctx, []string{id}, "the earlier policy stands; try again"); err == nil {
-		return network, nil
-	}
-	earlier := *cmp.Or(row.Network, &api.Network{})
-	if undoErr := s.store.SetNetwork(ctx, row.NetworkVersion+1, earlier, networkChange(caller, row, "network.restore", earlier)); undoErr != nil && !errors.Is(undoErr, store.ErrConflict) {
-		return network, api.Problemf(api.CodeUnavailable, "the policy could be neither enforced nor withdrawn, and may still take effect; set it again")
-	}
-	return network, err
+	// The gateway may have taken the policy and failed only to say so.
+	go s.repair(change.Sandbox)
+	return cause
 }
 
 func networkChange(caller Caller, row store.Sandbox, action string, network api.Network) store.Change {

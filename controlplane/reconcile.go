@@ -58,8 +58,12 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	duties.Go(func() { s.repeat(ctx, "collect slots' jobs", 500*time.Millisecond, nil, refiller.Collect) })
 	duties.Go(func() { s.repeat(ctx, "resume transitions", time.Second, nil, s.resumeInterrupted) })
 	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, s.compareHosts) })
-	duties.Go(func() { s.repeat(ctx, "compare gateways", time.Second, nil, s.compareGateways) })
-	duties.Go(func() { s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, s.collectAllAudit) })
+	duties.Go(func() {
+		s.repeat(ctx, "compare gateways", time.Second, nil, s.eachGateway("compare a gateway", s.compareGateway))
+	})
+	duties.Go(func() {
+		s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, s.eachGateway("collect a gateway's audit events", s.collectAudit))
+	})
 	duties.Go(func() { s.repeat(ctx, "expire audit events", time.Minute, nil, s.expireAudit) })
 	duties.Go(func() { s.repeat(ctx, "sweep Vault", 10*time.Second, nil, s.sweepVault) })
 	duties.Go(func() { s.repeat(ctx, "expire idempotency keys", 10*time.Minute, nil, s.store.ExpireIdempotencyKeys) })
@@ -99,12 +103,7 @@ func (s *Service) resumeInterrupted(ctx context.Context) error {
 
 // finishLater completes a transition through the code that a request uses.
 func (s *Service) finishLater(row store.Sandbox) {
-	work := store.Placement{Sandbox: hostapi.Sandbox{ID: row.ID}, State: row.State}
-	if _, busy := s.adopted.LoadOrStore(work, nil); busy {
-		return
-	}
-	go func() {
-		defer s.adopted.Delete(work)
+	s.inBackground(store.Placement{Sandbox: hostapi.Sandbox{ID: row.ID}, State: row.State}, func() {
 		var err error
 		if row.State == api.StateCreating {
 			_, err = s.resumeCreate(s.life, row)
@@ -114,21 +113,15 @@ func (s *Service) finishLater(row store.Sandbox) {
 		if err != nil {
 			s.log.Warn("a transition did not complete", "sandbox", row.ID, "state", row.State, "error", err)
 		}
-	}()
+	})
 }
 
-func (s *Service) compareHosts(ctx context.Context) error { return s.eachHost(ctx, s.compareHost) }
-
-func (s *Service) eachHost(ctx context.Context, visit func(ctx context.Context, host string) error) error {
+func (s *Service) compareHosts(ctx context.Context) error {
 	var group errgroup.Group
 	group.SetLimit(hostsAtOnce)
 	for _, host := range s.fleet.Hosts() {
 		if host.Healthy {
-			group.Go(func() error {
-				ctx, cancel := context.WithTimeout(ctx, hostTimeout)
-				defer cancel()
-				return visit(ctx, host.Name)
-			})
+			group.Go(func() error { return s.compareHost(ctx, host.Name) })
 		}
 	}
 	return group.Wait()
@@ -138,6 +131,8 @@ func (s *Service) eachHost(ctx context.Context, visit func(ctx context.Context, 
 // it should not have. The record is read first, so that whatever it calls running
 // was on the host before the host was asked.
 func (s *Service) compareHost(ctx context.Context, host string) error {
+	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
+	defer cancel()
 	placements, err := s.store.Placements(ctx, host)
 	if err != nil {
 		return err

@@ -2,65 +2,82 @@ package controlplane
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"sync"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // repairPause spaces out the attempts for a sandbox whose guest, or Vault, keeps failing.
 const repairPause = 2 * time.Second
 
-// compareGateways mends what no request will: a gateway's restart, a token that
-// died in an outage, a change that a crash cut short.
-func (s *Service) compareGateways(ctx context.Context) error {
-	return s.eachHost(ctx, func(ctx context.Context, host string) error {
-		wanted, err := s.store.Policies(ctx, host)
-		if err != nil || len(wanted) == 0 {
-			return err
-		}
-		listed, err := s.fleet.Gateway(host).Policies(ctx)
-		if err != nil {
-			return fmt.Errorf("host %s: %w", host, err)
-		}
-		enforced := map[hostapi.Sandbox]hostapi.Enforced{}
-		for _, state := range listed {
-			enforced[state.Sandbox] = state
-		}
-		for _, policy := range wanted {
-			state, present := enforced[policy.Sandbox]
-			if !present || state.Revision.Before(policy.Revision) || state.NeedsGrant || state.Unprepared != "" || state.Root != policy.Root {
-				s.repairLater(policy, present)
-			}
+// eachGateway makes a pass that gives each host its turn in the background, so that
+// a frozen one holds up no other. It includes hosts that Consul calls unhealthy,
+// since that is about the host's service and its gateway may be serving.
+func (s *Service) eachGateway(name string, visit func(ctx context.Context, host string) error) func(context.Context) error {
+	type duty struct{ name, host string }
+	var failing sync.Map
+	return func(context.Context) error {
+		for _, host := range s.fleet.Hosts() {
+			s.inBackground(duty{name, host.Name}, func() {
+				ctx, cancel := context.WithTimeout(s.life, hostTimeout)
+				defer cancel()
+				err := visit(ctx, host.Name)
+				if before, _ := failing.Swap(host.Name, err != nil); err != nil && before != true && s.life.Err() == nil {
+					s.log.Warn("cannot "+name+"; retrying", "host", host.Name, "error", err)
+				}
+			})
 		}
 		return nil
-	})
+	}
+}
+
+// compareGateway mends what no request will: a gateway's restart, a token that
+// died in an outage, a change that a crash cut short.
+func (s *Service) compareGateway(ctx context.Context, host string) error {
+	wanted, err := s.store.Policies(ctx, host)
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	listed, err := s.fleet.Gateway(host).Policies(ctx)
+	if err != nil {
+		return err
+	}
+	enforced := map[hostapi.Sandbox]hostapi.Enforced{}
+	for _, state := range listed {
+		enforced[state.Sandbox] = state
+	}
+	for _, policy := range wanted {
+		switch state, present := enforced[policy.Sandbox]; {
+		case !present || state.Revision.Before(policy.Revision):
+			s.inBackground(policy, func() { s.repair(policy.ID) })
+		case state.NeedsGrant || state.Unprepared != "" || state.Root != policy.Root:
+			// Under a key of its own, so that these attempts hold back no later policy.
+			s.inBackground(policy.Sandbox, func() {
+				s.repair(policy.ID)
+				beacon.Sleep(s.life, repairPause)
+			})
+		}
+	}
+	return nil
 }
 
 func (s *Service) repair(id string) {
-	if _, err := s.enforce(s.life, id); err != nil && !errors.Is(err, store.ErrNotFound) {
+	d, err := s.deliver(s.life, id, time.Now(), updateGuestWait)
+	if err != nil {
 		s.log.Warn("cannot enforce a sandbox's policy; retrying", "sandbox", id, "error", err)
-	}
-}
-
-// repairLater runs once at a time for each revision, so that a guest which stalls
-// one attempt holds back no later policy.
-func (s *Service) repairLater(policy store.Policy, present bool) {
-	type key struct {
-		store.Policy
-		present bool
-	}
-	if _, busy := s.adopted.LoadOrStore(key{policy, present}, nil); busy {
 		return
 	}
-	go func() {
-		defer s.adopted.Delete(key{policy, present})
-		s.repair(policy.ID)
-		if present {
-			beacon.Sleep(s.life, repairPause)
-		}
-	}()
+	s.grant(s.life, d)
+}
+
+// inBackground does nothing while earlier work with the same key is still running.
+func (s *Service) inBackground(key any, work func()) {
+	if _, busy := s.adopted.LoadOrStore(key, nil); !busy {
+		go func() {
+			defer s.adopted.Delete(key)
+			work()
+		}()
+	}
 }

@@ -149,21 +149,17 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 }
 
 // start gives a claimed slot its network, and only then calls it running.
-func (s *search) start(ctx context.Context, slot hostapi.Slot) (err error) {
-	var enforced hostapi.Revision
+func (s *search) start(ctx context.Context, slot hostapi.Slot) error {
 	if s.row.Network != nil {
-		if enforced, err = s.connect(ctx, s.row.ID); err != nil {
+		if err := s.connect(ctx, s.row.ID); err != nil {
 			return err
 		}
 	}
 	row, err := s.store.MarkRunning(ctx, s.row.Ref(), slot)
-	if err != nil {
-		return err
+	if err == nil {
+		s.row = row
 	}
-	if s.row = row; row.Network != nil {
-		s.catchUp(ctx, row.ID, enforced)
-	}
-	return nil
+	return err
 }
 
 // hopeless returns the reason to stop waiting, if there is one.

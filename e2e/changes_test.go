@@ -2,20 +2,16 @@ package e2e_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/gorilla/websocket"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/e2e/testnet"
-	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -108,56 +104,4 @@ func TestCeilingsBoundEveryPolicy(t *testing.T) {
 	Equal(t, "the upstream queries", world.Asked("over-ceiling.test"), 0)
 	Must(admin.SetCeiling(t.Context(), api.ScopeOrg, api.Ceiling{}))(t)
 	g.get(t, "https://unbounded.test/").want(t, http.StatusOK, "hello")
-}
-
-// hold kills one of the stack's processes, and keeps it down until release is called.
-func hold(t *testing.T, name string) (release func()) {
-	t.Helper()
-	supervisor := pidOf(t, stack.Supervisor)
-	Check(t, syscall.Kill(supervisor, syscall.SIGSTOP))
-	release = sync.OnceFunc(func() { Check(t, syscall.Kill(supervisor, syscall.SIGCONT)) })
-	t.Cleanup(release)
-	if name != "" {
-		kill(t, pidOf(t, name))
-	}
-	return release
-}
-
-// awaitArrival waits for something that a guest sends without being asked.
-func awaitArrival(t *testing.T, part string, count int) {
-	t.Helper()
-	Eventually(t, func() error {
-		if got := len(world.Got(part)); got < count {
-			return fmt.Errorf("%q has arrived %d times, and not %d", part, got, count)
-		}
-		return nil
-	})
-}
-
-func TestAFailedUpdateLoosensNothingAndARestartKeepsThePolicy(t *testing.T) {
-	secret := store(t, client, api.Owner{}, "restarted", boundTo("restarted.test"))
-	g := newGuest(t, using("restarted", "restarted.test", testnet.Public+":"+testnet.EchoPort))
-	background(t, g.id, api.RunCommand{Cmd: "while sleep 0.2; do echo beat >/dev/tcp/" + testnet.Public + "/5432; echo loosened >/dev/tcp/" + testnet.Public2 + "/5432; done"})
-	awaitArrival(t, "beat", 1)
-	_, err := client.SetNetwork(t.Context(), g.id, allowing("*", "a b"))
-	wantProblem(t, err, api.CodeInvalidRequest, "allow[1]")
-
-	release := hold(t, stack.Gateway)
-	impatient := *client
-	impatient.Patience = -1
-	_, err = impatient.SetNetwork(context.Background(), g.id, allowing("*"))
-	wantProblem(t, err, api.CodeUnavailable, "the earlier policy stands")
-	beats := len(world.Got("beat"))
-	release()
-
-	awaitArrival(t, "beat", beats+3)
-	Eventually(t, func() error {
-		if reply := g.get(t, "https://restarted.test/bearer"); reply.status != http.StatusOK {
-			return fmt.Errorf("%+v", reply)
-		}
-		return nil
-	})
-	Equal(t, "the token", g.bearerAt(t, "restarted.test"), secret)
-	neverArrived(t, "loosened")
-	Equal(t, "the recorded policy", Must(client.Sandbox(t.Context(), g.id))(t).Network.Allow[0].Host, "restarted.test")
 }

@@ -48,7 +48,7 @@ func TestCredentials(t *testing.T) {
 		secret := store(t, client, api.Owner{}, "forms", api.Terms{Placeholder: "FORMS_KEY", Bindings: []api.Binding{
 			{Host: "bearer.test"}, {Host: "basic.test", BasicUser: "git"}, {Host: "query.test", Query: "key"}, {Host: "unallowed.test"},
 			{Host: "header.test:8443", Header: "X-Key", Format: "k={secret}", Methods: []string{"PUT"}, Paths: []string{"/v1/*"}},
-			{Host: "exempt.test"}, {Host: "selfsigned.bound.test"},
+			{Host: "exempt.test"}, {Host: "selfsigned.bound.test"}, {Host: "plain.test:8080"}, {Host: "keyasuser.test", BasicUser: "{secret}"},
 		}})
 		g.set(t, api.Network{Credentials: []string{"forms"}, Deny: api.Hosts("unallowed.test"), Allow: []api.Rule{{Host: "*"}, {Host: "exempt.test", TLS: api.TLSPassthrough}, {Host: "unbound.test"}, {Host: "header.test"}}})
 		Equal(t, "the placeholder", g.try(t, "echo $FORMS_KEY"), "yurt-placeholder-for-forms")
@@ -60,6 +60,9 @@ func TestCredentials(t *testing.T) {
 		fetch(t, g.web(t, true), "GET", "https://basic.test/").want(t, ok, "")
 		user, password, _ := arrived(t, "basic.test").Request.BasicAuth()
 		Equal(t, "the pair", user+":"+password, "git:"+secret)
+		fetch(t, web, "GET", "https://keyasuser.test/").want(t, ok, "")
+		user, password, _ = arrived(t, "keyasuser.test").Request.BasicAuth()
+		Equal(t, "the pair", user+":"+password, secret+":")
 		fetch(t, web, "GET", "https://query.test/?a=b&k%65y=mine").want(t, ok, "")
 		Equal(t, "the query", arrived(t, "query.test").Request.URL.RawQuery, "key="+url.QueryEscape(secret)+"&a=b")
 		fetch(t, web, "PUT", "https://header.test:8443/v1/a").want(t, ok, "")
@@ -67,13 +70,13 @@ func TestCredentials(t *testing.T) {
 
 		for _, c := range [][2]string{
 			{"GET", "https://header.test:8443/v1/bare"}, {"PUT", "https://header.test:8443/v1/../bare"}, {"PUT", "https://header.test/v1/bare"},
-			{"GET", "http://bearer.test/bare"}, {"GET", "http://bearer.test:443/bare"}, {"GET", "https://unbound.test/bare"},
+			{"GET", "http://bearer.test/bare"}, {"GET", "http://plain.test:8080/bare"}, {"GET", "https://unbound.test/bare"},
 			{"TRACE", "https://bearer.test/bare"}, {"GET", "https://unallowed.test/bare"}, {"GET", "https://selfsigned.bound.test/bare"},
 		} {
 			fetch(t, web, c[0], c[1])
 		}
 		ask(g.dialOrigin(t, "exempt.test:443", "exempt.test"), "GET /bare HTTP/1.1", "Host: exempt.test").want(t, ok, "")
-		Equal(t, "the requests that arrived bare", len(world.Got("/bare")), 6)
+		Equal(t, "the requests that arrived bare", len(world.Got("/bare")), 7)
 		for _, arrival := range world.Got("/bare") {
 			Equal(t, "whether "+arrival.Text+" got the secret", strings.Contains(fmt.Sprint(arrival.Request.Header), secret), false)
 		}

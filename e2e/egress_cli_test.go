@@ -35,6 +35,8 @@ func TestTheEgressCommands(t *testing.T) {
 	outputOf(t, yurt("credential", "rm", "typed"))
 	Contains(t, "the refusal", outcomeOf(t, yurt("run", "--credential", "typed", "--", "true")).stderr, "yurt credential set typed")
 
+	Contains(t, "the refusal", outcomeOf(t, yurt("ceiling", "set", "--allow", "", "--deny", "a.test")).stderr, "allow")
+	Contains(t, "the refusal", outcomeOf(t, yurt("network", "set", id, "--deny", "a.test", "--deny", "")).stderr, "deny[1]")
 	for flag, cause := range map[string]string{
 		"--allow-private=a.test": "CIDR", "--allow-private=169.254.0.0/16": "cannot be opened", "--resolver=dns": "address and a port", "--upstream-ca=" + file: "no certificate",
 	} {
@@ -62,13 +64,18 @@ func TestBadEgressRequestsAreRefusedByName(t *testing.T) {
 		{"/credentials/a", `{"value": "hunter2"}`, "bindings"},
 		{"/credentials/a", `{"value": "hunter2", "bindings": [{"host": "a.test", "format": "\u0000{secret}"}]}`, "format"},
 		{"/credentials/a%2Fb", `{"value": "hunter2", ` + bindings + `}`, "name"},
+		{"/ceiling", `{"deny": ["a.test"], "Deny": ["b.test"]}`, "twice"},
+		{"/ceiling?scope=", `{}`, "scope"},
+		{"/credentials/a", `{"value": "hunter2", "bindings": [{"host": "a.test", "paths": []}]}`, "empty list"},
+		{"/credentials/a", `{"value": "sk_live_123", "bindings": [{"host": "a.test", "basic_user": "sk_live_123"}]}`, "contains the value"},
+		{"/credentials/a?user_id=100%", `{"value": "hunter2", ` + bindings + `}`, "malformed"},
 		{"/credentials/a?user_id=", `{"value": "hunter2", ` + bindings + `}`, "user_id"},
 		{"/credentials/a?user_id=%00", `{"value": "hunter2", ` + bindings + `}`, "user_id"},
 		{"/credentials/a?scope=org&user_id=ann", `{"value": "hunter2", ` + bindings + `}`, "scope"},
 	} {
 		Contains(t, "the refusal of "+c.path+" "+c.body, decode[api.Problem](t, request(t, http.MethodPut, c.path, c.body), http.StatusBadRequest).Detail, c.cause)
 	}
-	for _, path := range []string{"/audit?cursor=x", "/audit?since=yesterday", "/audit?actor=%00", "/credentials?cursor=e30x"} {
+	for _, path := range []string{"/audit?cursor=x", "/audit?since=yesterday", "/audit?actor=%00", "/audit?user_id=", "/audit?user_id=%C3&credential=%A9", "/credentials?cursor=e30x"} {
 		Equal(t, "the code for "+path, decode[api.Problem](t, request(t, http.MethodGet, path, ""), http.StatusBadRequest).Code, api.CodeInvalidRequest)
 	}
 	Equal(t, "the policy after all that", len(decode[api.Network](t, request(t, http.MethodGet, network, ""), http.StatusOK).Allow), 0)

@@ -45,6 +45,13 @@ func TestACredentialCanLiveAtAGrantedPathAndRotateThere(t *testing.T) {
 	outputOf(t, yurt(set...))
 	_, err := newTenant(t, "default", "ungranted", false).SetCredential(t.Context(), api.Owner{}, "referred", api.SetCredential{Terms: Must(client.Credential(t.Context(), api.Owner{}, "referred"))(t).Terms})
 	wantProblem(t, err, api.CodeForbidden, "team/token")
+	Contains(t, "the refusal", outcomeOf(t, yurt("vault", "revoke", "team/tokn")).stderr, "is not granted")
+	outputOf(t, yurt("vault", "grant", "team/shared", "--scope", "org"))
+	shared := api.SetCredential{Terms: boundTo("referred.test")}
+	shared.Vault = &api.VaultReference{Path: "team/shared", Field: "key"}
+	_, err = newTenant(t, "default", "default", false).SetCredential(t.Context(), api.Owner{}, "shared", shared)
+	wantProblem(t, err, api.CodeForbidden, "admin key")
+	Must(client.SetCredential(t.Context(), api.Owner{}, "shared", shared))(t)
 
 	g := newGuest(t, using("referred", "referred.test"))
 	Equal(t, "the token", g.bearerAt(t, "referred.test"), "first-value")

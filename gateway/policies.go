@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -22,8 +23,6 @@ type policies struct {
 // network is one sandbox's egress, from its first policy until its VM ends.
 type network struct {
 	sandbox hostapi.Sandbox
-	// preparing serialises calls to the guest. Those can stall, so no policy waits on it.
-	preparing chan struct{}
 
 	// enforcing serialises starting, changing and closing, and guards closed.
 	enforcing sync.Mutex
@@ -37,6 +36,10 @@ type network struct {
 	root        string
 	prepared    *preparation
 	unprepared  string
+	// preparing is set while the guest is being called, and is closed afterwards.
+	preparing chan struct{}
+	// outdated asks that call to look again at what the guest should have.
+	outdated bool
 }
 
 func stale(sandbox hostapi.Sandbox) error {
@@ -48,7 +51,7 @@ func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.
 	if err != nil {
 		return hostapi.Enforced{}, api.Problemf(api.CodeInvalidRequest, "%v", err)
 	}
-	stored, _ := p.known.LoadOrStore(wanted.Sandbox.ID, &network{sandbox: wanted.Sandbox, preparing: make(chan struct{}, 1)})
+	stored, _ := p.known.LoadOrStore(wanted.Sandbox.ID, &network{sandbox: wanted.Sandbox})
 	n := stored.(*network)
 	if n.sandbox.Generation > wanted.Sandbox.Generation {
 		return hostapi.Enforced{}, stale(wanted.Sandbox)
@@ -70,7 +73,10 @@ func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.
 			}
 		})
 	}
-	p.prepare(ctx, n)
+	select {
+	case <-p.prepare(n):
+	case <-time.After(wanted.GuestWait):
+	}
 	login.Wait()
 	state, _ := p.describe(n)
 	return state, nil
@@ -95,6 +101,9 @@ func (p *policies) enforce(ctx context.Context, n *network, wanted hostapi.Egres
 			<-proc.Watch(tap.VM).Done()
 			p.close(n)
 		}()
+	case ctx.Err() != nil:
+		// The caller has given up on this policy, and withdraws it.
+		return nil, ctx.Err()
 	case n.revision.Before(wanted.Revision):
 		serving.Enforce(rules)
 	default:
@@ -149,7 +158,9 @@ func (p *policies) describe(n *network) (_ hostapi.Enforced, started bool) {
 		Sandbox: n.sandbox, Revision: n.revision, Root: n.root, Unprepared: n.unprepared,
 		NeedsGrant: len(n.credentials) > 0 && n.egress.Vault.NeedsGrant(),
 	}
-	if state.Unprepared == "" && p.services.Authority.Held(n.root) == nil {
+	if n.prepared == nil && state.Unprepared == "" {
+		state.Unprepared = "the guest has not yet taken the gateway's root"
+	} else if state.Unprepared == "" && p.services.Authority.Held(n.root) == nil {
 		state.Unprepared = "the gateway has no certificate under the root that the guest trusts"
 	}
 	return state, true

@@ -17,24 +17,34 @@ type preparation struct {
 	env  map[string]string
 }
 
-// prepare gives the guest its root and its placeholders. A guest can refuse, which
-// harms only itself, so a failure is reported and holds no policy back.
-func (p *policies) prepare(ctx context.Context, n *network) {
-	ctx, cancel := context.WithTimeout(ctx, prepareTimeout)
-	defer cancel()
-	select {
-	case n.preparing <- struct{}{}:
-		defer func() { <-n.preparing }()
-	case <-ctx.Done():
-		return
-	}
-	problem := p.giveTrust(ctx, n)
+// prepare gives the guest its root and its placeholders, in the background. A guest
+// can refuse or stall, which harms only itself, so that holds no policy back.
+func (p *policies) prepare(n *network) (done <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.unprepared = problem
+	if n.outdated = true; n.preparing != nil {
+		return n.preparing
+	}
+	n.preparing = make(chan struct{})
+	go func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for n.outdated {
+			n.outdated = false
+			n.mu.Unlock()
+			problem := p.giveTrust(n)
+			n.mu.Lock()
+			n.unprepared = problem
+		}
+		close(n.preparing)
+		n.preparing = nil
+	}()
+	return n.preparing
 }
 
-func (p *policies) giveTrust(ctx context.Context, n *network) (problem string) {
+func (p *policies) giveTrust(n *network) (problem string) {
+	ctx, cancel := context.WithTimeout(context.Background(), prepareTimeout)
+	defer cancel()
 	n.mu.Lock()
 	root, credentials, before, serving := n.root, n.credentials, n.prepared, n.egress
 	n.mu.Unlock()

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	maxBindings = 32
-	httpsPort   = 443
+	maxBindings      = 32
+	httpsPort        = 443
+	distinctiveBytes = 8
 )
 
 // binding is an api.Binding in its standard spelling, with its destination parsed.
@@ -55,13 +56,15 @@ func parseBindings(given []api.Binding, value string) ([]binding, error) {
 	bindings := make([]binding, len(given))
 	for i, b := range given {
 		var err error
-		if bindings[i], err = parseBinding(b); err == nil {
-			continue
+		bindings[i], err = parseBinding(b)
+		// Bindings are stored and shown in the clear. A short value can occur in one by chance.
+		shown := value != "" && strings.Contains(strings.ToLower(fmt.Sprint(b)), strings.ToLower(value))
+		switch {
+		case shown && (err != nil || len(value) >= distinctiveBytes):
+			return nil, invalid("bindings[%d] contains the value; give the secret only as value, and write {secret} in a format or as basic_user", i)
+		case err != nil:
+			return nil, invalid("bindings[%d]: %v", i, err)
 		}
-		if value != "" && strings.Contains(strings.ToLower(fmt.Sprint(b)), strings.ToLower(value)) {
-			return nil, invalid("bindings[%d] is not valid, and contains the value; give the secret only as value", i)
-		}
-		return nil, invalid("bindings[%d]: %v", i, err)
 	}
 	return bindings, nil
 }
@@ -82,6 +85,8 @@ func parseDestination(given api.Binding) (policy.Rule, error) {
 	switch {
 	case isURL && scheme != "https" && scheme != "wss":
 		return policy.Rule{}, errors.New("secrets go only over TLS; write host as a name, or with https://")
+	case given.Methods != nil && len(given.Methods) == 0 || given.Paths != nil && len(given.Paths) == 0:
+		return policy.Rule{}, errors.New("methods or paths is an empty list; leave the field out to mean any")
 	case strings.Contains(given.Host, "@"):
 		return policy.Rule{}, errors.New("host cannot have a part before an @; use basic_user, and give the password as value")
 	}

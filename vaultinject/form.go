@@ -74,7 +74,11 @@ func (b binding) basicPair(value Secret) string {
 	if b.BasicUser == "" {
 		return ""
 	}
-	return base64.StdEncoding.EncodeToString([]byte(b.BasicUser + ":" + value.Reveal()))
+	pair := b.BasicUser + ":" + value.Reveal()
+	if b.BasicUser == secretMark {
+		pair = value.Reveal() + ":"
+	}
+	return base64.StdEncoding.EncodeToString([]byte(pair))
 }
 
 func (b binding) fill(out *http.Request, value Secret) {

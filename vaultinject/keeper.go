@@ -33,7 +33,8 @@ func NewKeeper(client *vault.Client, m Mounts) *Keeper {
 	return &Keeper{client: client, anonymous: anonymous(client), mounts: m}
 }
 
-// Put stores a credential that has passed Check, in place of any of that name.
+// Put stores a credential that has passed Check, in place of any of that name. A
+// Vault path must have been granted to its scope, or to a wider one that owner has.
 func (k *Keeper) Put(ctx context.Context, owner Tenant, kind api.Scope, name string, set api.SetCredential) error {
 	a := address{owner.Scope(kind), name}
 	if err := cmp.Or(a.scope.check(), CheckName(name)); err != nil {
@@ -49,7 +50,7 @@ func (k *Keeper) Put(ctx context.Context, owner Tenant, kind api.Scope, name str
 	}
 	stored := object{"data": document{documentFormat, set.Value, set.Terms}}
 	if _, err := k.client.Logical().WriteWithContext(ctx, k.mounts.dataPath(a.secretKey()), stored); err != nil {
-		return unavailable("store the credential", err)
+		return unavailable("confirm that the credential is stored", err)
 	}
 	return nil
 }
@@ -65,7 +66,7 @@ func (k *Keeper) checkGranted(ctx context.Context, scopes []Scope, path string) 
 			return nil
 		}
 	}
-	return api.Problemf(api.CodeForbidden, "the Vault path %s has not been granted to this scope; an operator can do so with `yurt vault grant`", path)
+	return api.Problemf(api.CodeForbidden, "the Vault path %s has not been granted to this scope; an operator can do so with `yurt vault grant`, and only an admin key can use the organisation's grants", path)
 }
 
 // Delete destroys a credential and its rate limit's counter. It is idempotent.

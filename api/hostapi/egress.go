@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
@@ -36,6 +37,8 @@ type Egress struct {
 	Credentials    []Credential `json:"credentials"`
 	// Grant can be exchanged, briefly, for a Vault token with the sandbox's scopes.
 	Grant string `json:"grant,omitempty"`
+	// GuestWait is how long the call may wait for the guest to take its root and placeholders.
+	GuestWait time.Duration `json:"guest_wait,omitempty"`
 	// Root is the id of the authority that the guest trusts, or "" if it has none yet.
 	Root string `json:"root,omitempty"`
 }

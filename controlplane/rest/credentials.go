@@ -17,9 +17,12 @@ type OwnerQuery struct {
 	Sandbox string    `query:"sandbox" maxLength:"64"`
 }
 
-// Resolve implements huma.Resolver. An empty parameter is usually an unset variable,
-// and would give one user's credential to the whole project.
-func (*OwnerQuery) Resolve(ctx huma.Context) (errs []error) {
+// Resolve implements huma.Resolver.
+func (*OwnerQuery) Resolve(ctx huma.Context) []error { return requireValues(ctx) }
+
+// requireValues refuses an empty parameter. That is usually an unset variable, and
+// would give one user's credential, or one user's events, to the whole project.
+func requireValues(ctx huma.Context) (errs []error) {
 	url := ctx.URL()
 	for name, values := range url.Query() {
 		if name != "cursor" && (len(values) != 1 || values[0] == "") {

@@ -45,6 +45,9 @@ type CeilingQuery struct {
 	Scope api.Scope `query:"scope" enum:"org,project" default:"project"`
 }
 
+// Resolve implements huma.Resolver.
+func (*CeilingQuery) Resolve(ctx huma.Context) []error { return requireValues(ctx) }
+
 type ceilingInput struct {
 	CeilingQuery
 	Body api.Ceiling
@@ -67,6 +70,8 @@ type auditInput struct {
 	Until      time.Time   `query:"until" doc:"RFC 3339."`
 	Paging
 }
+
+func (*auditInput) Resolve(ctx huma.Context) []error { return requireValues(ctx) }
 
 func (s *server) routeEgress() {
 	route(s, huma.Operation{OperationID: "getNetwork", Method: http.MethodGet, Path: "/sandboxes/{id}/network", Summary: "Describe what a sandbox may reach"},

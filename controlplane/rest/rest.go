@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"reflect"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/internal/strictjson"
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
 
@@ -44,6 +46,14 @@ type exchangeKey struct{}
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
+var strictFormat = huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: func(body []byte, into any) error {
+	// Huma decodes twice: loosely to validate, and then into the handler's type.
+	if err := json.Unmarshal(body, into); err != nil || reflect.TypeOf(into) != reflect.TypeFor[*any]() {
+		return err
+	}
+	return strictjson.CheckUnique(body)
+}}
+
 // Handler serves the API, its OpenAPI document and /healthz.
 func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	config := huma.DefaultConfig("Yurt", version.Number)
@@ -52,6 +62,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	config.Servers = []*huma.Server{{URL: prefix}}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
+	config.Formats = map[string]huma.Format{"application/json": strictFormat, "json": strictFormat}
 	registerRuleSchema(config.Components.Schemas)
 
 	s := &server{service: service, log: log, mux: http.NewServeMux()}
@@ -117,6 +128,10 @@ func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	r, _ := humago.Unwrap(ctx)
 	if err == nil && r.ContentLength >= ctx.Operation().MaxBodyBytes {
 		err = api.Problemf(api.CodeTooLarge, "the body is %d bytes, over the limit of %d", r.ContentLength, ctx.Operation().MaxBodyBytes-1)
+	}
+	if _, malformed := url.ParseQuery(r.URL.RawQuery); err == nil && malformed != nil {
+		// Go would drop the parameter, and a filter or a scope with it.
+		err = api.Problemf(api.CodeInvalidRequest, "the query string is malformed; escape %% as %%25 and ; as %%3B")
 	}
 	if err != nil {
 		writeProblem(ctx.Context(), err)

@@ -46,8 +46,9 @@ func (s *Store) Record(ctx context.Context, change Change) error {
 }
 
 // AddAuditEvents stores a gateway's events, once however often they come. The
-// record says whose they are, and a gateway cannot log an administrative change.
-func (s *Store) AddAuditEvents(ctx context.Context, events []api.AuditEvent) error {
+// record says whose they are. A gateway cannot log for another host's sandbox, nor
+// an administrative change.
+func (s *Store) AddAuditEvents(ctx context.Context, host string, events []api.AuditEvent) error {
 	if len(events) == 0 {
 		return nil
 	}
@@ -56,8 +57,8 @@ func (s *Store) AddAuditEvents(ctx context.Context, events []api.AuditEvent) err
 		SELECT e.id, p.organisation_id, p.id, e.at, e.verdict, s.id, s.user_id, coalesce(e.credential, ''), coalesce(e.protocol, ''),
 			coalesce(e.host, ''), coalesce(e.port, 0), coalesce(e.method, ''), coalesce(e.path, ''), coalesce(e.rule, ''), coalesce(e.count, 0)
 		FROM jsonb_populate_recordset(NULL::audit_events, $1) e JOIN sandboxes s ON s.id = e.sandbox JOIN projects p ON p.id = s.project_id
-		WHERE e.verdict <> 'changed'
-		ON CONFLICT DO NOTHING`, events)
+		WHERE e.verdict <> 'changed' AND s.host = $2
+		ON CONFLICT DO NOTHING`, events, host)
 }
 
 // AuditEvents lists a project's events and its organisation's own, newest first,

@@ -48,6 +48,8 @@ const (
 	keyColumns        = ` organisation_id, project_id, user_id, sandbox_id, name `
 	credentialColumns = keyColumns + `, terms, version, updated_at `
 	isKey             = ` (` + keyColumns + `) = ($1, $2, $3, $4, $5) `
+	// A create that fails leaves no row at all.
+	itsSandboxIsGone = ` c.sandbox_id <> '' AND NOT EXISTS (SELECT FROM sandboxes WHERE id = c.sandbox_id AND state <> 'deleted') `
 )
 
 func (k CredentialKey) args(more ...any) []any {
@@ -57,13 +59,17 @@ func (k CredentialKey) args(more ...any) []any {
 // SetCredential calls write, which stores the value in Vault, with the row locked,
 // so that racing calls reach Vault and the record in the same order.
 func (s *Store) SetCredential(ctx context.Context, key CredentialKey, terms api.Terms, change Change, write func() error) (row Credential, err error) {
-	// Committed first, so that a value which a crash strands in Vault is purged.
-	if err := s.exec(ctx, `
-		INSERT INTO credentials (`+keyColumns+`, in_vault) VALUES ($1, $2, $3, $4, $5, true)
-		ON CONFLICT (`+keyColumns+`) DO UPDATE SET in_vault = true`, key.args()...); err != nil {
+	// Committed first, since Vault can take the value and the rest still fail. It is
+	// then in the audit log all the same, and is purged if nothing refers to it.
+	if err := s.audited(ctx, &change, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `
+			INSERT INTO credentials (`+keyColumns+`, in_vault) VALUES ($1, $2, $3, $4, $5, true)
+			ON CONFLICT (`+keyColumns+`) DO UPDATE SET in_vault = true`, key.args()...)
+		return err
+	}); err != nil {
 		return row, err
 	}
-	err = s.audited(ctx, &change, func(tx pgx.Tx) (err error) {
+	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
 		if row, err = one[Credential](ctx, tx, ErrNotFound, `
 			UPDATE credentials SET terms = $6, version = version + 1, in_vault = true, updated_at = now()
 			WHERE`+isKey+`RETURNING`+credentialColumns, key.args(terms)...); err != nil {
@@ -71,7 +77,11 @@ func (s *Store) SetCredential(ctx context.Context, key CredentialKey, terms api.
 		}
 		return write()
 	})
-	return row, err
+	if err != nil {
+		change.Action += "_failed"
+		_ = s.Record(ctx, change)
+	}
+	return row, explain(err)
 }
 
 // DeleteCredential needs no Vault, so that a revocation works during its outage. It
@@ -119,8 +129,8 @@ func (s *Store) CredentialsFor(ctx context.Context, owner Owner, names []string)
 // RetireCredentials deletes the credentials of a deleted sandbox, or with "" of all such.
 func (s *Store) RetireCredentials(ctx context.Context, sandbox string) ([]CredentialKey, error) {
 	return all[CredentialKey](ctx, s.db, `
-		UPDATE credentials c SET terms = NULL WHERE sandbox_id <> '' AND $1 IN ('', sandbox_id)
-			AND EXISTS (SELECT FROM sandboxes WHERE id = c.sandbox_id AND state = 'deleted')
+		UPDATE credentials c SET terms = NULL WHERE $1 IN ('', sandbox_id)
+			AND`+itsSandboxIsGone+`
 		RETURNING`+keyColumns, pgx.QueryExecModeDescribeExec, sandbox)
 }
 
@@ -136,7 +146,7 @@ func (s *Store) Purge(ctx context.Context, key CredentialKey, remove func() erro
 			`UPDATE credentials SET in_vault = false WHERE`+isKey+`AND terms IS NULL RETURNING name`, key.args()...); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `DELETE FROM credentials WHERE`+isKey+`AND EXISTS (SELECT FROM sandboxes WHERE id = $4 AND state = 'deleted')`, key.args()...); err != nil {
+		if _, err := tx.Exec(ctx, `DELETE FROM credentials c WHERE`+isKey+`AND`+itsSandboxIsGone, key.args()...); err != nil {
 			return err
 		}
 		return remove()

@@ -30,13 +30,18 @@ const (
 	revision    = ` s.network_version, o.ceiling_version + p.ceiling_version + (SELECT coalesce(sum(c.version), 0)::bigint` + itsCredentials + `) `
 )
 
-// Egress returns ErrNotFound unless the sandbox has a network and may have a VM.
+// mayHaveTraffic takes in a create that has a host, and a delete that a host has not confirmed.
+const mayHaveTraffic = ` s.network IS NOT NULL AND s.host <> '' AND s.state <> 'deleted' AND s.state <> 'failed' `
+
+// Egress returns ErrNotFound unless the sandbox may have traffic. One that is being
+// deleted is allowed none.
 func (s *Store) Egress(ctx context.Context, id string) (Egress, error) {
 	return one[Egress](ctx, s.db, ErrNotFound, `
-		SELECT s.id, s.generation,`+revision+`, o.id, p.id, s.host, s.user_id, o.name || '/' || p.name, s.egress_root, s.network, o.ceiling, p.ceiling,
+		SELECT s.id, s.generation,`+revision+`, o.id, p.id, s.host, s.user_id, o.name || '/' || p.name, s.egress_root,
+			CASE s.state WHEN 'deleting' THEN '{}' ELSE s.network END, o.ceiling, p.ceiling,
 			(SELECT jsonb_agg(jsonb_build_object('Org', c.organisation_id, 'Name', c.name, 'Project', c.project_id, 'UserID', c.user_id,
 				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version))`+itsCredentials+`AND c.terms IS NOT NULL)
-		`+withTenant+`WHERE s.id = $1 AND s.network IS NOT NULL AND s.state IN ('creating', 'running')`, id)
+		`+withTenant+`WHERE s.id = $1 AND`+mayHaveTraffic, id)
 }
 
 // Policy is the little that comparing the record with a gateway needs.
@@ -49,26 +54,48 @@ type Policy struct {
 // Policies lists what a host's gateway should enforce.
 func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
 	return all[Policy](ctx, s.db, `SELECT s.id, s.generation,`+revision+`, s.egress_root`+withTenant+
-		`WHERE s.host = $1 AND s.state = 'running' AND s.network IS NOT NULL`, host)
+		`WHERE s.host = $1 AND s.state <> 'creating' AND`+mayHaveTraffic, host)
 }
 
-// Affected lists the running sandboxes within owner that have a network and, if
+// Affected lists, by host, the sandboxes within owner that may have traffic and, if
 // credential is set, list that name.
-func (s *Store) Affected(ctx context.Context, owner Owner, credential string) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `SELECT s.id`+withTenant+`
+func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (map[string][]string, error) {
+	rows, err := all[struct{ Host, ID string }](ctx, s.db, `SELECT s.host, s.id`+withTenant+`
 		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 IN ('', s.id)
-			AND s.state = 'running' AND s.network IS NOT NULL AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
+			AND`+mayHaveTraffic+`AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
 		owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return ids, explain(err)
+	byHost := map[string][]string{}
+	for _, row := range rows {
+		byHost[row.Host] = append(byHost[row.Host], row.ID)
+	}
+	return byHost, err
 }
 
-// SetNetwork replaces a running sandbox's network, if it is still at version.
-func (s *Store) SetNetwork(ctx context.Context, version int64, network api.Network, change Change) error {
+// SetNetwork returns ErrConflict unless the change's sandbox is running.
+func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (version int64, err error) {
+	err = s.audited(ctx, &change, func(tx pgx.Tx) error {
+		row, err := one[struct{ Version int64 }](ctx, tx, ErrConflict, `
+			UPDATE sandboxes SET network = $2, network_version = network_version + 1
+			WHERE id = $1 AND state = 'running' RETURNING network_version`, change.Sandbox, network)
+		version = row.Version
+		return err
+	})
+	return version, err
+}
+
+// SettleNetwork records that a version has been enforced.
+func (s *Store) SettleNetwork(ctx context.Context, id string, version int64, network api.Network) error {
+	return s.exec(ctx, `UPDATE sandboxes SET settled_network = $3, settled_version = $2 WHERE id = $1 AND settled_version < $2`, id, version, network)
+}
+
+// RestoreNetwork replaces a version with the last that was settled. ErrConflict
+// means that a later call has replaced it, and will settle or restore in its turn.
+func (s *Store) RestoreNetwork(ctx context.Context, version int64, change Change) error {
 	return s.audited(ctx, &change, func(tx pgx.Tx) error {
-		_, err := one[struct{ ID string }](ctx, tx, ErrConflict, `
-			UPDATE sandboxes SET network = $3, network_version = network_version + 1
-			WHERE id = $1 AND network_version = $2 AND state = 'running' RETURNING id`, change.Sandbox, version, network)
+		row, err := one[struct{ Network string }](ctx, tx, ErrConflict, `
+			UPDATE sandboxes SET network = coalesce(settled_network, '{}'), network_version = network_version + 1
+			WHERE id = $1 AND network_version = $2 RETURNING network::text`, change.Sandbox, version)
+		change.Detail = row.Network
 		return err
 	})
 }

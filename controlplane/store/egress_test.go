@@ -19,7 +19,7 @@ func TestEgressRecords(t *testing.T) {
 		return Must(s.Authenticate(ctx, key))(t).Tenant
 	}
 	tenant, stranger := tenantOf("org"), tenantOf("stranger")
-	id := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: tenant.Project, UserID: "ann", Network: &api.Network{Credentials: []string{"listed@project"}}}, Attempt{}, nil))(t).ID
+	id := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: tenant.Project, Host: "host", UserID: "ann", Network: &api.Network{Credentials: []string{"listed@project"}}}, Attempt{}, nil))(t).ID
 	set := func(owner Owner, name string, write error) error {
 		_, err := s.SetCredential(ctx, CredentialKey{owner, name}, api.Terms{}, Change{Tenant: owner.Tenant}, func() error { return write })
 		return err
@@ -58,6 +58,15 @@ func TestEgressRecords(t *testing.T) {
 		Check(t, s.Purge(ctx, key, func() error { return errors.New("a live value was removed") }))
 	})
 
+	t.Run("a create is within a change's reach, and its credentials go if it is forgotten", func(t *testing.T) {
+		row := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: stranger.Project, Host: "host", Network: &api.Network{}}, Attempt{}, nil))(t)
+		Equal(t, "the sandboxes affected", fmt.Sprint(Must(s.Affected(ctx, Owner{Tenant: stranger}, ""))(t)), "map[host:["+row.ID+"]]")
+		Check(t, set(Owner{Tenant: stranger, Sandbox: row.ID}, "own", nil))
+		Equal(t, "the credentials retired", len(Must(s.RetireCredentials(ctx, ""))(t)), 0)
+		Check(t, s.Forget(ctx, row.Ref()))
+		Equal(t, "the credentials retired", len(Must(s.RetireCredentials(ctx, ""))(t)), 1)
+	})
+
 	t.Run("a gateway's events are stored once, for their sandbox's tenant, until they expire", func(t *testing.T) {
 		now := time.Now()
 		batch := []api.AuditEvent{
@@ -66,7 +75,8 @@ func TestEgressRecords(t *testing.T) {
 			{ID: "forged", At: now, Verdict: api.VerdictChanged, Sandbox: id},
 			{ID: "orphan", At: now, Verdict: api.VerdictDenied, Sandbox: "unknown"},
 		}
-		Check(t, errors.Join(s.AddAuditEvents(ctx, batch), s.AddAuditEvents(ctx, batch)))
+		foreign := []api.AuditEvent{{ID: "foreign", At: now, Verdict: api.VerdictDenied, Sandbox: id}}
+		Check(t, errors.Join(s.AddAuditEvents(ctx, "host", batch), s.AddAuditEvents(ctx, "host", batch), s.AddAuditEvents(ctx, "other", foreign)))
 		stored := func(tenant Tenant) (text string) {
 			for _, event := range Must(s.AuditEvents(ctx, tenant, api.AuditFilter{Sandbox: id}, now.Add(time.Hour), "", 10))(t) {
 				text += fmt.Sprintf("%s/%s/%s ", event.ID, event.UserID, event.Actor)

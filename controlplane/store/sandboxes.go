@@ -26,12 +26,11 @@ type Sandbox struct {
 	Patient, Announced   bool
 	CreatedAt, UpdatedAt time.Time
 	// Network is nil until the sandbox first has one.
-	Network        *api.Network
-	NetworkVersion int64
+	Network *api.Network
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
-	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, network_version `
+	host, hypervisor, deadline, patient, announced, created_at, updated_at, network `
 
 // Ref names the sandbox to its host.
 func (s Sandbox) Ref() hostapi.Sandbox { return hostapi.Sandbox{ID: s.ID, Generation: s.Generation} }

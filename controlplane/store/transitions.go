@@ -29,8 +29,8 @@ func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt
 			INSERT INTO idempotency_keys (project_id, key, request_hash, subject) SELECT $2, $12, $13, $1 WHERE $12 <> ''
 			ON CONFLICT DO NOTHING RETURNING 1
 		)
-		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network)
-		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14 WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
+		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network, settled_network)
+		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14 WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,
 		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network)
@@ -88,7 +88,7 @@ func (s *Store) MarkFailed(ctx context.Context, seen Placement, reason string) e
 // MarkDeleting records the intent to delete. ErrConflict means that it is deleted.
 func (s *Store) MarkDeleting(ctx context.Context, id, reason string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET state = 'deleting', reason = $2, updated_at = now(), touched_at = now()
+		UPDATE sandboxes SET state = 'deleting', reason = $2, network_version = network_version + 1, updated_at = now(), touched_at = now()
 		WHERE id = $1 AND state <> 'deleted' RETURNING`+sandboxColumns, id, reason)
 }
 

@@ -2,6 +2,7 @@ package slot
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -128,6 +129,20 @@ p.send(bytes.fromhex('ffffffffffff 020000000007 0806 0001 0800 06 04 0001 020000
 		if len(neighbours) != 1 {
 			t.Errorf("the neighbours are %v", neighbours)
 		}
+	})
+
+	t.Run("cannot forge its source", func(t *testing.T) {
+		// The kernel would drop these too, as its own addresses. This leaves nftables alone to.
+		Check(t, namespace.Do(func() error {
+			return errors.Join(os.WriteFile("/proc/sys/net/ipv4/conf/all/accept_local", []byte("1"), 0), os.WriteFile("/proc/sys/net/ipv4/conf/all/rp_filter", []byte("0"), 0))
+		}))
+		tap := Must(namespace.Listen())(t)
+		defer tap.Close()
+		sh(t, s, `ip addr add 198.51.100.7 dev eth0; ip route add 203.0.113.7 via `+agent.HostIP+` src 198.51.100.7
+echo forged >/dev/udp/203.0.113.7/9; echo honest >/dev/udp/203.0.113.8/9`)
+		datagram := make([]byte, 100)
+		Check(t, tap.UDP.SetReadDeadline(time.Now().Add(Patience)))
+		Equal(t, "the first datagram to arrive", string(datagram[:Must(tap.UDP.Read(datagram))(t)]), "honest\n")
 	})
 
 	t.Run("cannot reach a socket in its namespace", func(t *testing.T) {

@@ -44,6 +44,10 @@ func Main() int {
 		Version:       version.Number,
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox",
+				"host", "method", "path", "bindings", "rate-limit", "sandbox-rate-limit", "rate-window", "expires-in", "vault-path")
+		},
 	}
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", os.Getenv("YURT_STATE_DIR"), "the local stack's directory (YURT_STATE_DIR; default "+stack.DefaultDir+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
@@ -138,6 +142,18 @@ func (a *app) print(value any, rows ...[]any) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+// refuseBlank refuses flags that were given as empty or zero. That is usually an unset
+// shell variable, and would be taken to mean no limit or the widest scope.
+func refuseBlank(command *cobra.Command, names ...string) error {
+	for _, name := range names {
+		blank := map[string]string{"stringSlice": "[]", "stringArray": "[]", "int": "0", "duration": "0s"}
+		if flag := command.Flag(name); flag != nil && flag.Changed && flag.Value.String() == blank[flag.Value.Type()] {
+			return fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 // pairs reads repeated NAME=value flags. Commas in a value are just commas.

@@ -22,18 +22,7 @@ const maxStdinSecretBytes = 64 << 10
 
 func (a *app) credential() *cobra.Command {
 	var owner api.Owner
-	command := &cobra.Command{
-		Use: "credential", Short: "Store secrets that sandboxes can use and cannot read",
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			// An unset shell variable must not widen a credential to the whole project.
-			for _, name := range []string{"user-id", "sandbox", "scope"} {
-				if flag := command.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return fmt.Errorf("--%s is empty", name)
-				}
-			}
-			return nil
-		},
-	}
+	command := &cobra.Command{Use: "credential", Short: "Store secrets that sandboxes can use and cannot read"}
 	command.PersistentFlags().StringVar((*string)(&owner.Scope), "scope", "", "org for the whole organisation (default the project)")
 	command.PersistentFlags().StringVar(&owner.UserID, "user-id", "", "one end user's")
 	command.PersistentFlags().StringVar(&owner.Sandbox, "sandbox", "", "one sandbox's")

@@ -19,8 +19,8 @@ type networkFlags struct {
 
 func addRuleFlags(command *cobra.Command) *networkFlags {
 	f := &networkFlags{}
-	command.Flags().StringSliceVar(&f.allow, "allow", nil, `a host that may be reached: NAME, *.NAME, CIDR or "*", with an optional :PORT`)
-	command.Flags().StringSliceVar(&f.deny, "deny", nil, "a host that may not be reached, whatever is allowed")
+	command.Flags().StringArrayVar(&f.allow, "allow", nil, `a host that may be reached: NAME, *.NAME, CIDR or "*", with an optional :PORT`)
+	command.Flags().StringArrayVar(&f.deny, "deny", nil, "a host that may not be reached, whatever is allowed")
 	command.Flags().StringVar(&f.file, "policy", "", "a JSON file of the same, which can also limit methods and paths")
 	return f
 }
@@ -35,11 +35,19 @@ func (f *networkFlags) given() bool {
 	return len(f.allow)+len(f.deny)+len(f.credentials)+len(f.file) > 0
 }
 
+// rules splits at commas itself, since pflag would drop an empty value without a word.
+func rules(flags []string) (rules []api.Rule) {
+	for _, flag := range flags {
+		rules = append(rules, api.Hosts(strings.Split(flag, ",")...)...)
+	}
+	return rules
+}
+
 func (f *networkFlags) network() (network api.Network, err error) {
 	if f.file != "" {
 		err = strictjson.ReadFile(f.file, &network)
 	}
-	network.Allow, network.Deny = append(network.Allow, api.Hosts(f.allow...)...), append(network.Deny, api.Hosts(f.deny...)...)
+	network.Allow, network.Deny = append(network.Allow, rules(f.allow)...), append(network.Deny, rules(f.deny)...)
 	network.Credentials = append(network.Credentials, f.credentials...)
 	return network, err
 }
@@ -129,7 +137,7 @@ func (a *app) ceiling() *cobra.Command {
 				return err
 			}
 		}
-		ceiling.Allow, ceiling.Deny = append(ceiling.Allow, api.Hosts(flags.allow...)...), append(ceiling.Deny, api.Hosts(flags.deny...)...)
+		ceiling.Allow, ceiling.Deny = append(ceiling.Allow, rules(flags.allow)...), append(ceiling.Deny, rules(flags.deny)...)
 		return a.printCeiling(client.SetCeiling(ctx, scope, ceiling))
 	})
 	command := &cobra.Command{Use: "ceiling", Short: "Bound what any sandbox of the project or organisation may reach"}

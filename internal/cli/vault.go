@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	vault "github.com/hashicorp/vault/api"
@@ -28,8 +29,8 @@ func addMountFlags(flags *pflag.FlagSet, mounts *vaultinject.Mounts) {
 // vaultOperator is the commands that need an operator's Vault token, which no service has.
 type vaultOperator struct {
 	*app
-	mounts                        vaultinject.Mounts
-	organisation, project, userID string
+	mounts                               vaultinject.Mounts
+	organisation, project, userID, scope string
 }
 
 func (a *app) vault() *cobra.Command {
@@ -56,7 +57,7 @@ func (a *app) vault() *cobra.Command {
 		}),
 	},
 		v.scoped("grant PATH", "Let a scope's credentials refer to a Vault path", "vault.grant", vaultinject.GrantPath),
-		v.scoped("revoke PATH", "Take a granted path back", "vault.revoke", vaultinject.RevokePath),
+		v.scoped("revoke PATH", "Take a granted path back", "vault.revoke", revokePath),
 		v.scoped("grants", "List the paths granted to a scope", "", nil),
 	)
 	return command
@@ -88,6 +89,16 @@ func (v *vaultOperator) client(command *cobra.Command) (*vault.Client, error) {
 
 type pathChange func(context.Context, *vault.Client, vaultinject.Mounts, vaultinject.Scope, string) error
 
+// revokePath refuses a path that was not granted, since a typo must not look like a revocation.
+func revokePath(ctx context.Context, client *vault.Client, mounts vaultinject.Mounts, scope vaultinject.Scope, path string) error {
+	granted, err := vaultinject.GrantedPaths(ctx, client, mounts, scope)
+	// Revoking comes either way, to finish one that was cut short.
+	if err = errors.Join(err, vaultinject.RevokePath(ctx, client, mounts, scope, path)); err == nil && !slices.Contains(granted, strings.TrimLeft(path, "/")) {
+		err = fmt.Errorf("%q is not granted to that scope, which has %q", path, granted)
+	}
+	return err
+}
+
 // scoped makes a command that applies change to a path, if change is not nil, and lists the scope's paths.
 func (v *vaultOperator) scoped(use, short, action string, change pathChange) *cobra.Command {
 	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
@@ -95,15 +106,20 @@ func (v *vaultOperator) scoped(use, short, action string, change pathChange) *co
 		command.Args = cobra.ExactArgs(1)
 	}
 	command.Flags().StringVar(&v.organisation, "org", "default", "the organisation")
-	command.Flags().StringVar(&v.project, "project", "default", `the project, or "" for the whole organisation`)
+	command.Flags().StringVar(&v.project, "project", "default", "the project")
+	command.Flags().StringVar(&v.scope, "scope", "project", "org for the whole organisation")
 	command.Flags().StringVar(&v.userID, "user-id", "", "only this end user of the project")
+	command.MarkFlagsMutuallyExclusive("scope", "project")
+	command.MarkFlagsMutuallyExclusive("scope", "user-id")
 	command.RunE = v.run(func(_ context.Context, client *vault.Client, args []string) error {
 		return v.withStore(func(ctx context.Context, records *store.Store, _ []string) error {
+			if v.scope == string(api.ScopeOrg) {
+				v.project = ""
+			} else if v.scope != string(api.ScopeProject) {
+				return errors.New("--scope is org or project")
+			}
 			tenant, err := records.Tenant(ctx, v.organisation, v.project)
 			owner := store.Owner{Tenant: tenant, UserID: v.userID}
-			if err == nil && command.Flags().Changed("user-id") && (v.userID == "" || v.project == "") {
-				err = errors.New("--user-id needs a value and a project")
-			}
 			if err != nil {
 				return err
 			}

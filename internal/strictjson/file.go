@@ -40,7 +40,7 @@ func ReadFile(path string, into any) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(into); err == nil {
+	if err = cmp.Or(decoder.Decode(into), CheckUnique(text)); err == nil {
 		return nil
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -9,6 +9,9 @@ ALTER TABLE sandboxes
     -- NULL until the sandbox first has a network.
     ADD network         jsonb,
     ADD network_version bigint NOT NULL DEFAULT 0,
+    -- The last network that is known to have been enforced, which a failed change goes back to.
+    ADD settled_network jsonb,
+    ADD settled_version bigint NOT NULL DEFAULT 0,
     -- The id in Vault of the root that its guest trusts.
     ADD egress_root     text NOT NULL DEFAULT '';
 
@@ -60,4 +63,6 @@ CREATE TABLE audit_events (
 );
 CREATE INDEX audit_by_project ON audit_events (organisation_id, project_id, at, id);
 CREATE INDEX audit_by_sandbox ON audit_events (sandbox, at, id) WHERE sandbox <> '';
+CREATE INDEX audit_by_user ON audit_events (project_id, user_id, at, id) WHERE user_id <> '';
+CREATE INDEX audit_by_verdict ON audit_events (organisation_id, project_id, verdict, at, id) WHERE verdict <> 'injected';
 CREATE INDEX audit_by_age ON audit_events (at);
