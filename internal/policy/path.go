@@ -7,8 +7,9 @@ import (
 	"unicode"
 )
 
-// A path that can be read in more ways than these allow is not judged.
+// A path that is longer, or can be read in more ways, than these allow is not judged.
 const (
+	maxPathBytes    = 8 << 10
 	maxReadings     = 64
 	maxReadingBytes = 128 << 10
 )
@@ -41,6 +42,7 @@ type Request struct {
 	readings, folded []string
 	// evasive is set for dot segments and the like, which can lead anywhere. No client needs them.
 	evasive bool
+	size    int
 }
 
 // NewRequest takes the path as it is on the wire, without its query.
@@ -48,8 +50,8 @@ func NewRequest(method, escapedPath string) Request {
 	r, found, size := Request{method: method}, []string{escapedPath}, 0
 	for i := 0; i < len(found); i++ {
 		path := found[i]
-		if size += len(path); len(found) > maxReadings || size > maxReadingBytes || wanders(path) {
-			return Request{method: method, evasive: true}
+		if size += len(path); len(path) > maxPathBytes || len(found) > maxReadings || size > maxReadingBytes || wanders(path) {
+			return Request{method: method, evasive: true, size: size}
 		}
 		for _, step := range steps {
 			if next := step(path); !slices.Contains(found, next) {
@@ -60,8 +62,12 @@ func NewRequest(method, escapedPath string) Request {
 			r.readings, r.folded = append(r.readings, path), append(r.folded, strings.TrimSuffix(fold(path), "/")+"/")
 		}
 	}
+	r.size = size
 	return r
 }
+
+// Size is the bytes of all the path's readings, which the cost of judging it grows with.
+func (r Request) Size() int { return r.size }
 
 func wanders(path string) bool {
 	return !strings.HasPrefix(path, "/") || strings.ContainsFunc(path, unicode.IsControl) ||

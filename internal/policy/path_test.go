@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"fmt"
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,4 +101,18 @@ func FuzzPaths(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAPathTooLongIsNotJudged(t *testing.T) {
+	p, longest := Must(parsePattern("/a*"))(t), "/"+strings.Repeat("a", maxPathBytes-1)
+	Equal(t, "admitting the longest path", p.surelyMatches(NewRequest("GET", longest)), true)
+	Equal(t, "admitting a longer one", p.surelyMatches(NewRequest("GET", longest+"a")), false)
+	Equal(t, "catching a longer one", p.mayMatch(NewRequest("GET", "/b"+longest)), true)
+}
+
+func TestAListHasALimitOnItsPaths(t *testing.T) {
+	full := slices.Repeat(list("a.test"+strings.Repeat(" /a", maxPatterns)), maxListPatterns/maxPatterns)
+	Must(Standardise("deny", full))(t)
+	_, err := Standardise("deny", append(full, list("b.test /b")...))
+	Contains(t, "the error", fmt.Sprint(err), "deny has 1025 paths in all, over the limit of 1024")
 }

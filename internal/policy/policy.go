@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
-
-// MaxRules bounds each allow and deny list.
-const MaxRules = 1024
 
 // Action is what happens to a connection.
 type Action int
@@ -77,40 +73,6 @@ func New(allow, deny []api.Rule, project, org *api.Ceiling) (*Policy, error) {
 	return p, nil
 }
 
-func parseList(list string, entries []api.Rule) ([]Rule, error) {
-	if len(entries) > MaxRules {
-		return nil, fmt.Errorf("%s has %d entries, over the limit of %d", list, len(entries), MaxRules)
-	}
-	rules := make([]Rule, len(entries))
-	for i, entry := range entries {
-		var err error
-		if rules[i], err = ParseRule(entry); err != nil {
-			return nil, fmt.Errorf("%s[%d] %w", list, i, err)
-		}
-		if list == "deny" && rules[i].entry.TLS != "" {
-			return nil, fmt.Errorf("deny[%d] %q: tls belongs on an allow entry", i, entry.Host)
-		}
-		if rule := &rules[i]; list == "deny" && rule.portImplied {
-			// Whoever denies "https://host/" does not mean to leave port 80 open.
-			entry.Host = rule.entry.Host[:strings.LastIndexByte(rule.entry.Host, ':')]
-			if *rule, err = ParseRule(entry); err != nil {
-				return nil, fmt.Errorf("deny[%d] %w", i, err)
-			}
-		}
-	}
-	return rules, nil
-}
-
-// Standardise respells the list called "allow" or "deny". A nil list stays nil.
-func Standardise(list string, entries []api.Rule) ([]api.Rule, error) {
-	rules, err := parseList(list, entries)
-	entries = slices.Clone(entries)
-	for i, rule := range rules {
-		entries[i] = rule.entry
-	}
-	return entries, err
-}
-
 // Decide judges a TCP connection.
 func (p *Policy) Decide(t Target) (verdict Verdict) {
 	for i, l := range p.layers {
@@ -160,7 +122,7 @@ func (p *Policy) RefusesRequest(t Target, request Request) string {
 
 func (r Request) excuse(rule Rule) string {
 	if r.evasive && len(rule.paths) > 0 {
-		return ", and a path with dot segments, control characters or many layers of escapes cannot be judged"
+		return ", and a path over 8 KiB, or with dot segments, control characters or many layers of escapes, cannot be judged"
 	}
 	return ""
 }
