@@ -47,6 +47,13 @@ func (f *Framing) Problem() string {
 	return f.problem
 }
 
+// BetweenRequests reports whether the stream is HTTP/1, and no request is partly sent.
+func (f *Framing) BetweenRequests() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state == atRequestLine && f.skip == 0
+}
+
 // Stop is for a connection that has left HTTP/1.
 func (f *Framing) Stop() {
 	f.mu.Lock()

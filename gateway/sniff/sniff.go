@@ -4,7 +4,6 @@
 package sniff
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -112,10 +111,10 @@ func (c *Conn) Peek(patience time.Duration) Opening {
 	}
 	var line FirstLine
 	for seen := 0; ; {
-		if line.IsRequest(c.peeked[seen:]) {
+		if line.IsRequest(c.peeked[seen:]) && !line.binary {
 			return Opening{Protocol: HTTP}
 		}
-		if seen = len(c.peeked); line.settled || c.Await(linePatience) != nil {
+		if seen = len(c.peeked); line.settled || line.binary || c.Await(linePatience) != nil {
 			return Opening{Protocol: Raw}
 		}
 	}
@@ -161,30 +160,3 @@ func (e *eavesdropper) Read(p []byte) (int, error) {
 }
 
 func (*eavesdropper) Write(p []byte) (int, error) { return len(p), nil }
-
-// FirstLine watches a stream for an HTTP request line. A relay keeps watching, so
-// that a request sent slowly does not pass as another protocol.
-type FirstLine struct {
-	begun, settled bool
-	recent         [5]byte
-}
-
-// IsRequest takes the stream's next bytes, and reports whether they show it to be HTTP.
-func (l *FirstLine) IsRequest(next []byte) bool {
-	for _, b := range next {
-		switch blank := b == ' ' || b >= '\t' && b <= '\r'; {
-		case l.settled:
-			return false
-		case !l.begun && blank:
-		case !l.begun && (b < '!' || b > '~'), l.begun && b == '\n':
-			l.settled = true
-		default:
-			l.begun = true
-			copy(l.recent[:], l.recent[1:])
-			if l.recent[4] = b; b == '/' && bytes.EqualFold(l.recent[:], []byte("HTTP/")) {
-				return true
-			}
-		}
-	}
-	return false
-}

@@ -72,6 +72,8 @@ var openings = map[string]Opening{
 	"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n": {Protocol: HTTP},
 	"SSH-2.0-x\r\nGET / HTTP/1.1\r\n":  {Protocol: Raw},
 	"\x00\x00\x00\x08 HTTP/1.1":        {Protocol: Raw},
+	"0030git-upload-pack /x/http/y":    {Protocol: Raw},
+	"GET /\x00 HTTP/1.1\r\n":           {Protocol: Raw},
 	"GET / HTTP":                       {Protocol: Raw},
 	"\x16\x00\x00\x00":                 {Protocol: Raw},
 	"\x16":                             {Protocol: TLS, Malformed: true},
@@ -94,6 +96,16 @@ func TestARequestTooLongToPeekIsStillSeenByFirstLine(t *testing.T) {
 	stream := "GET /" + strings.Repeat("a", 2*maxPeekBytes) + " HTTP/1.1\r\n"
 	Equal(t, "the protocol", peek(t, stream, 4096).Protocol, Raw)
 	Equal(t, "a request", new(FirstLine).IsRequest([]byte(stream)), true)
+}
+
+func TestPeekStopsAtAControlByteAndFirstLineDoesNot(t *testing.T) {
+	for _, opening := range []string{"AMQP\x00\x00\x09\x01", "0030git-upload-pack /x\x00host=a\x00", "A\x01\x00\x00"} {
+		const more = " HTTP/1.1\r\n"
+		peer := &script{rest: []byte(opening + more), size: len(opening)}
+		Equal(t, "the protocol", (&Conn{Conn: peer}).Peek(0).Protocol, Raw)
+		Equal(t, "what was not waited for", string(peer.rest), more)
+		Equal(t, "what a relay sees", new(FirstLine).IsRequest([]byte(opening+more)), true)
+	}
 }
 
 func TestAConnectionIsUsableAfterASilentPeek(t *testing.T) {
@@ -123,7 +135,10 @@ func TestPeekWaitsOutAnEmptyRead(t *testing.T) {
 	Equal(t, "the protocol", (&Conn{Conn: near}).Peek(0).Protocol, HTTP)
 }
 
-var requestLine = regexp.MustCompile(`^[ \t-\r]*(?:[!-~][^\n]*)?[Hh][Tt][Tt][Pp]/`)
+var (
+	requestLine     = regexp.MustCompile(`^[ \t-\r]*[!-~][^\n]*[ \t\v\f\r](?i:HTTP/)`)
+	textRequestLine = regexp.MustCompile(`^[ \t-\r]*[!-~][^\n\x00-\x08\x0e-\x1f\x7f]*[ \t\v\f\r](?i:HTTP/)`)
+)
 
 func FuzzPeek(f *testing.F) {
 	for stream := range openings {
@@ -134,12 +149,12 @@ func FuzzPeek(f *testing.F) {
 		opening := peek(t, string(stream), int(size)+1)
 		Equal(t, "the opening when sent at once", peek(t, string(stream), len(stream)), opening)
 		Equal(t, "silence", opening.Protocol == Silent, len(stream) == 0)
-		Equal(t, "HTTP", opening.Protocol == HTTP, requestLine.Match(stream))
+		Equal(t, "HTTP", opening.Protocol == HTTP, textRequestLine.Match(stream))
 		if bytes.HasPrefix(stream, []byte{22, 3}) {
 			Equal(t, "the protocol", opening.Protocol, TLS)
 		}
 		var line FirstLine
 		seen := slices.ContainsFunc(slices.Collect(slices.Chunk(stream, int(size)+1)), line.IsRequest)
-		Equal(t, "what a relay sees", seen, opening.Protocol == HTTP)
+		Equal(t, "what a relay sees", seen, requestLine.Match(stream))
 	})
 }
