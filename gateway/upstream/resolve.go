@@ -16,9 +16,12 @@ import (
 
 const (
 	queryTimeout = 2 * time.Second
-	maxAddresses = 16
-	maxTTL       = time.Minute
-	udpBytes     = 1232
+	// familyPatience is how long one family's addresses wait for the other's. Some
+	// resolvers never answer for AAAA.
+	familyPatience = 300 * time.Millisecond
+	maxAddresses   = 16
+	maxTTL         = time.Minute
+	udpBytes       = 1232
 )
 
 // The ways that a lookup fails.
@@ -33,11 +36,20 @@ func (n *Network) Resolve(ctx context.Context, name string) (addresses []netip.A
 	var answers [2][]dns.RR
 	var errs [2]error
 	var queries sync.WaitGroup
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	for i, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
-		queries.Go(func() { answers[i], errs[i] = n.Query(ctx, name, kind) })
+		queries.Go(func() {
+			if answers[i], errs[i] = n.Query(ctx, name, kind); len(answers[i]) > 0 {
+				time.AfterFunc(familyPatience, giveUp)
+			}
+		})
 	}
 	queries.Wait()
-	ttl = maxTTL
+	// Many hosts cannot reach IPv6, so an answer that missed IPv4 is not one to keep.
+	if !errors.Is(errs[0], ErrNoResolver) {
+		ttl = maxTTL
+	}
 	for _, records := range answers {
 		for _, record := range records[:min(len(records), maxAddresses/2)] {
 			var address netip.Addr
@@ -64,10 +76,10 @@ func (n *Network) Resolve(ctx context.Context, name string) (addresses []netip.A
 func (n *Network) Query(ctx context.Context, name string, kind uint16) ([]dns.RR, error) {
 	for _, server := range slices.Concat(n.resolvers, n.resolvers) {
 		question := new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(udpBytes, false)
-		reply, _, err := (&dns.Client{Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
+		reply, err := exchange(ctx, "udp", server, question)
 		// A reply that is cut inside a record comes with an error.
 		if reply != nil && reply.Truncated {
-			reply, _, err = (&dns.Client{Net: "tcp", Timeout: queryTimeout}).ExchangeContext(ctx, question, server)
+			reply, err = exchange(ctx, "tcp", server, question)
 		}
 		switch {
 		case err != nil || !answersQuestion(reply, question.Question[0]):
@@ -78,6 +90,19 @@ func (n *Network) Query(ctx context.Context, name string, kind uint16) ([]dns.RR
 		}
 	}
 	return nil, ErrNoResolver
+}
+
+// exchange ends when ctx is cancelled, where the library would heed only a deadline.
+func exchange(ctx context.Context, network, server string, question *dns.Msg) (*dns.Msg, error) {
+	client := &dns.Client{Net: network, Timeout: queryTimeout}
+	conn, err := client.DialContext(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	reply, _, err := client.ExchangeWithConnContext(ctx, question, conn)
+	return reply, err
 }
 
 func answersQuestion(reply *dns.Msg, asked dns.Question) bool {

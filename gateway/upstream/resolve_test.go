@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -122,4 +123,21 @@ func TestAFailingResolverGivesWayToTheNext(t *testing.T) {
 	records := Must(n.Query(t.Context(), "a.test", dns.TypeTXT))(t)
 	Equal(t, "the records", len(records), 1)
 	Contains(t, "the record", fmt.Sprint(records), "second")
+}
+
+func TestResolveDoesNotWaitOutASilentFamily(t *testing.T) {
+	for silent, want := range map[uint16]string{dns.TypeAAAA: "[192.0.2.1] 1m0s", dns.TypeA: "[2001:db8::1] 0s"} {
+		var ignored atomic.Int64
+		answer := answering(t, "a.test. AAAA 2001:db8::1;"+oneAddress, nil)
+		addresses, ttl, err := resolver(t, func(w dns.ResponseWriter, query *dns.Msg) {
+			if query.Question[0].Qtype == silent {
+				ignored.Add(1)
+			} else {
+				answer(w, query)
+			}
+		}).Resolve(t.Context(), "a.test")
+		Check(t, err)
+		Equal(t, "the answer", fmt.Sprint(addresses, ttl), want)
+		Equal(t, "asking again", ignored.Load() > 1, false)
+	}
 }
