@@ -1,6 +1,7 @@
 package vaultinject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ type injection struct {
 
 // Inject adds the credentials to out. Each must Match the request and have been
 // given to Keep. It adds all or none: on an error, which is always a *Refusal, out
-// is untouched. It replaces out's Header or URL rather than writing to them.
+// is untouched. It replaces out's Header, Trailer or URL rather than writing to them.
 func (s *Session) Inject(ctx context.Context, out *http.Request, t policy.Target, r policy.Request, credentials []*Credential) error {
 	if len(credentials) == 0 {
 		return nil
@@ -42,10 +43,19 @@ func (s *Session) Inject(ctx context.Context, out *http.Request, t policy.Target
 		for _, in := range injections {
 			s.traces.add(in.address, in.binding, in.value)
 			in.binding.fill(out, in.value)
+			in.binding.dropTrailer(out)
 		}
 		return nil
 	}
 	return notNow(credentials[0].Name, "the sandbox's credentials are being changed")
+}
+
+// dropTrailer is for origins that would let a trailer override the header that was filled.
+func (b binding) dropTrailer(out *http.Request) {
+	if b.Query == "" {
+		out.Trailer = out.Trailer.Clone()
+		out.Trailer.Del(cmp.Or(b.Header, authorization))
+	}
 }
 
 // prepare judges the request by the terms that are stored with each secret.

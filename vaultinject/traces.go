@@ -1,6 +1,7 @@
 package vaultinject
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -27,6 +28,8 @@ type trail struct {
 	address address
 	rules   []policy.Rule
 	values  []*sentValue
+	// learned is the last version whose every binding is in the trail, or nil.
+	learned *int64
 }
 
 type sentValue struct {
@@ -47,10 +50,36 @@ func touch[T any](list *[]T, limit int, fallback T, matches func(T) bool) T {
 	return item
 }
 
+// trailOf needs mu to be held.
+func (all *traces) trailOf(a address) *trail {
+	return touch(&all.trails, maxTrails, &trail{address: a}, func(t *trail) bool { return t.address == a })
+}
+
 func (all *traces) add(a address, b binding, value Secret) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	t := touch(&all.trails, maxTrails, &trail{address: a}, func(t *trail) bool { return t.address == a })
+	all.trailOf(a).add(b, value)
+}
+
+func (all *traces) learn(e *entry, held *reading) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	t := all.trailOf(e.address)
+	t.learned = new(e.version)
+	for _, b := range held.bindings {
+		t.add(b, held.value)
+	}
+}
+
+func (all *traces) knows(c *Credential) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.ContainsFunc(all.trails, func(t *trail) bool {
+		return t.address == c.address() && t.learned != nil && *t.learned == c.Version
+	})
+}
+
+func (t *trail) add(b binding, value Secret) {
 	touch(&t.rules, maxTrailRules, b.rule, func(r policy.Rule) bool { return r.Entry().Host == b.rule.Entry().Host })
 	sent := touch(&t.values, maxTrailValues, &sentValue{value: value}, func(v *sentValue) bool { return v.value.Reveal() == value.Reveal() })
 	if pair := b.basicPair(value); pair != "" {
@@ -58,9 +87,41 @@ func (all *traces) add(a address, b binding, value Secret) {
 	}
 }
 
+// Learn adds to Traces the credentials that cover a host on any port, since a reply
+// may echo what is injected later, or was before this Session. It counts against no
+// limit, and gives up on a Vault that is slow or down.
+func (s *Session) Learn(ctx context.Context, host policy.Host, credentials []*Credential) {
+	ctx, cancel := context.WithTimeout(ctx, s.injector.timing.patience)
+	defer cancel()
+	for _, c := range credentials {
+		if !slices.ContainsFunc(c.bindings, func(b binding) bool { return b.rule.CoversHost(host) }) || s.traces.knows(c) {
+			continue
+		}
+		if e, held := s.readWithoutLease(ctx, c); held != nil && held.refusal == nil {
+			s.traces.learn(e, held)
+		}
+	}
+}
+
+// readWithoutLease gives only what is cached of a reference, since nothing but
+// reading its path shows whether that makes a lease.
+func (s *Session) readWithoutLease(ctx context.Context, c *Credential) (*entry, *reading) {
+	if c.Terms.Vault == nil {
+		e, held, _ := s.resolve(ctx, c.address())
+		return e, held
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.entries[c.address()]; e != nil {
+		return e, e.held
+	}
+	return nil, nil
+}
+
 // Traces lists, sorted, what to scrub from the replies of a host on any port: the
-// last few values of each credential that has been injected under a binding that
-// covers it, and the base64 of their Basic pairs. It does no I/O, and works after Close.
+// last few values of each credential that has been injected or learned under a binding
+// that covers it, and the base64 of their Basic pairs. It does no I/O, and works
+// after Close.
 func (s *Session) Traces(t policy.Target) []string {
 	s.traces.mu.Lock()
 	defer s.traces.mu.Unlock()
