@@ -8,13 +8,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
@@ -24,18 +22,6 @@ const (
 	// Beyond these, the rest of an unwanted body costs the guest its connection.
 	leftoverPatience = time.Second
 	maxLeftoverBytes = 256 << 10
-)
-
-// reroutingHeaders make a CDN or a framework serve another host, path or method
-// than the one that was judged. So does any that starts with one of reroutingPrefixes.
-var (
-	reroutingHeaders = []string{
-		"forwarded", "x-host", "x-original-host", "x-http-host-override", "x-original-url", "x-original-uri", "x-rewrite-url",
-		"x-http-method", "x-http-method-override", "x-method-override", "x-envoy-original-dst-host", "x-envoy-original-path",
-	}
-	reroutingPrefixes = []string{"x-forwarded-", "fastly-"}
-	// These are how Fastly's own API is called.
-	harmlessHeaders = []string{"fastly-key", "fastly-soft-purge"}
 )
 
 // The proxy's log would quote origins.
@@ -53,7 +39,8 @@ func (e *exchange) forward(out http.ResponseWriter, in *http.Request) {
 			e.refuse(out, asRefusal(err))
 		},
 	}
-	proxy.ServeHTTP(&replyWriter{out, e}, in)
+	defer e.releaseDecoder()
+	proxy.ServeHTTP(&replyWriter{ResponseWriter: out, exchange: e}, in)
 	if in.ProtoMajor == 1 && in.ContentLength != 0 && !e.upgraded {
 		e.finishBody(http.NewResponseController(out))
 	}
@@ -68,20 +55,6 @@ func (e *exchange) finishBody(control *http.ResponseController) {
 		e.conn.spent.Store(true)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-}
-
-func (e *exchange) rewrite(r *httputil.ProxyRequest) {
-	url := r.Out.URL
-	url.Scheme, url.Host, url.RawPath, url.RawQuery = e.conn.scheme(), e.target.String(), e.path, r.In.URL.RawQuery
-	r.Out.Host = e.authority
-	for name := range r.Out.Header {
-		// Some servers read an underscore as a hyphen.
-		plain := strings.ReplaceAll(strings.ToLower(name), "_", "-")
-		hasPrefix := func(prefix string) bool { return strings.HasPrefix(plain, prefix) }
-		if slices.Contains(reroutingHeaders, plain) || slices.ContainsFunc(reroutingPrefixes, hasPrefix) && !slices.Contains(harmlessHeaders, plain) {
-			delete(r.Out.Header, name)
-		}
-	}
 }
 
 // RoundTrip runs after the headers that the guest's Connection header names have
@@ -102,6 +75,10 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	if out.URL.Scheme == "http" && e.in.ProtoMajor == 2 {
 		transport = e.cleartextHTTP2
 	}
+	s.Vault.Learn(out.Context(), e.target.Host, s.rules.Load().credentials)
+	if scrub.CompressesMessages(out) && (len(e.credentials) > 0 || len(s.Vault.Traces(e.target)) > 0) {
+		return nil, denied("a compressed gRPC or Connect call gets a compressed reply, which cannot be checked for this host's credential; turn off the client's compression")
+	}
 	if len(e.credentials) > 0 {
 		if err := e.inject(out); err != nil {
 			return nil, err
@@ -119,6 +96,7 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		e.scrubber = scrub.New(traces)
 		scrub.Prepare(out)
 	}
+	e.passTrailers(out)
 	reply, err := transport.RoundTrip(out)
 	if refused, ok := errors.AsType[*refusal](context.Cause(out.Context())); ok && err != nil {
 		err = refused
@@ -162,40 +140,3 @@ func (e *exchange) auditWhenConnected(out *http.Request) *http.Request {
 		}
 	}}))
 }
-
-func (e *exchange) receive(reply *http.Response) error {
-	if reply.StatusCode == http.StatusProxyAuthRequired && e.sandbox.Network.Proxy() != nil && e.conn.scheme() == "http" {
-		return upstream.ProxyError("answered 407")
-	}
-	if reply.StatusCode == http.StatusSwitchingProtocols {
-		if !strings.EqualFold(e.in.Header.Get("Upgrade"), "websocket") {
-			return unreachable("the origin switched protocols unasked")
-		}
-		e.upgraded = true
-		e.conn.framing.Stop()
-	}
-	if e.scrubber != nil && e.scrubber.Response(reply) != nil {
-		return unreachable("the origin's reply is in an encoding that cannot be checked for the credential")
-	}
-	return nil
-}
-
-// replyWriter covers what ReverseProxy writes without showing it to ModifyResponse.
-type replyWriter struct {
-	http.ResponseWriter
-	exchange *exchange
-}
-
-func (w *replyWriter) WriteHeader(status int) {
-	header := w.Header()
-	if status < http.StatusOK && w.exchange.scrubber != nil {
-		w.exchange.scrubber.Header(header)
-	}
-	// Present and empty, it stops net/http from guessing one.
-	if _, ok := header["Content-Type"]; !ok {
-		header["Content-Type"] = nil
-	}
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

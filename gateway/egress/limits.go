@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -15,11 +16,15 @@ const (
 	maxUDPFlows    = 128
 	maxLookups     = 64
 	maxHeaderBytes = 64 << 10
+	// maxLargeDecoders bounds the br and zstd replies being scrubbed, at up to 16 MiB each.
+	maxLargeDecoders = 4
 
 	// A unit of work is about a request's. TLS with the guest or an origin costs more.
 	workPerSecond, handshakeWork, dialWork = 2000, 5, 5
-	byteBurst                              = 1 << 20
-	datagramsPerSecond                     = 20_000
+	// A path costs a unit for each of these, since every pattern may scan it.
+	pathBytesPerWork   = 512
+	byteBurst          = 1 << 20
+	datagramsPerSecond = 20_000
 
 	// Labels can carry data to whoever runs a domain's name servers, so new names
 	// under a wildcard come slowly. Under "*" the guest has better ways out.
@@ -67,7 +72,7 @@ func (b *budget) take() (release func(), ok bool) {
 	}), true
 }
 
-// slots is a semaphore that refuses instead of waiting.
+// slots is a semaphore, whose take refuses instead of waiting.
 type slots chan struct{}
 
 func (s slots) take() bool {
@@ -75,6 +80,15 @@ func (s slots) take() bool {
 	case s <- struct{}{}:
 		return true
 	default:
+		return false
+	}
+}
+
+func (s slots) await(ctx context.Context) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
 		return false
 	}
 }

@@ -3,6 +3,7 @@ package egress
 import (
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
@@ -30,4 +31,19 @@ func TestBytesAndHandshakesCountAgainstTheirOwnSandbox(t *testing.T) {
 		t.Errorf("a request and its two handshakes cost %d", spent)
 	}
 	Equal(t, "the neighbour's allowance", neighbour.bytes.Tokens(), byteBurst)
+}
+
+func TestALongPathCostsMoreWork(t *testing.T) {
+	const extraWork = 12
+	w := newWorld(t, options{})
+	w.serve(overHTTP1, sayOK)
+	g := w.newGuest()
+	g.work.SetLimit(1e-9)
+	c := g.client(overHTTP1)
+	w.wantStatus("a short path", c.get("/"), http.StatusOK)
+	before := int(g.work.Tokens())
+	w.wantStatus("a long path", c.get("/"+strings.Repeat("a", extraWork*pathBytesPerWork)), http.StatusOK)
+	if spent := before - int(g.work.Tokens()); spent < extraWork {
+		t.Errorf("a long path cost %d", spent)
+	}
 }

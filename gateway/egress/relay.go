@@ -84,6 +84,8 @@ func (s *Sandbox) relay(guest *guestConn, fromGuest io.Reader, protocol string, 
 	directions.Go(func() { carry(origin, fromGuest) })
 	carry(guest, origin)
 	directions.Wait()
+	cancel()
+	guest.finish()
 }
 
 // stillRaw stops HTTP or TLS that came too late or too slowly to be recognised at

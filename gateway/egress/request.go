@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -37,9 +36,9 @@ type exchange struct {
 	path        string
 	request     policy.Request
 	credentials []*vaultinject.Credential
-	// scrubber is nil unless a secret has gone to this target.
-	scrubber *scrub.Scrubber
-	upgraded bool
+	// scrubber is nil unless this target may know a secret.
+	scrubber                    *scrub.Scrubber
+	upgraded, holdsLargeDecoder bool
 }
 
 func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
@@ -50,12 +49,11 @@ func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 			w.sandbox.refuse(conn.guest, conn.scheme(), conn.guest.dialled, tooMany("the sandbox has too many HTTP/2 streams"))
 			panic(http.ErrAbortHandler)
 		}
-		defer w.streams.release()
+		defer w.releaseStream(out)
 	}
-	if w.sandbox.work.Wait(in.Context()) != nil {
-		// Returning would answer 200.
-		panic(http.ErrAbortHandler)
-	}
+	ctx, cancel := conn.untilHangUp(in)
+	defer cancel()
+	w.charge(ctx, 1)
 	conn.asked.Store(true)
 	e := &exchange{web: w, conn: conn, in: in, path: wirePath(in), event: describe(conn.scheme(), conn.guest.dialled)}
 	e.event.Method, e.event.Path = in.Method, e.path
@@ -64,6 +62,7 @@ func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 		e.refuse(out, refused)
 		return
 	}
+	w.charge(ctx, e.request.Size()/pathBytesPerWork)
 	if !w.requests.take() {
 		e.refuse(out, tooMany(fmt.Sprintf("the sandbox already has %d requests in progress", maxRequests)))
 		return
@@ -75,8 +74,6 @@ func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	if conn.scheme() == "https" {
 		e.credentials = rules.credentialsFor(e.target, e.request)
 	}
-	ctx, cancel := context.WithCancel(in.Context())
-	defer cancel()
 	done := make(chan struct{})
 	defer close(done)
 	forget, refused := w.sandbox.admit(&flow{judge: e.judge, event: e.event, end: func() { e.end(cancel, done) }})
@@ -86,6 +83,14 @@ func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	}
 	defer forget()
 	e.forward(out, in.WithContext(ctx))
+}
+
+// charge waits until the sandbox may do the work, or aborts the request.
+func (w *web) charge(ctx context.Context, work int) {
+	if work > 0 && w.sandbox.work.WaitN(ctx, work) != nil {
+		// Returning would answer 200.
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // end spares an HTTP/2 connection's other streams if it can.
@@ -168,22 +173,4 @@ func (e *exchange) judge(rules *Rules) *refusal {
 		}
 	}
 	return nil
-}
-
-// wirePath is the path as the guest sent it, with only the bytes escaped that must
-// be. net/url would undo every escape, %2F included, on meeting one such byte.
-func wirePath(in *http.Request) string {
-	path := cmp.Or(in.URL.RawPath, in.URL.EscapedPath())
-	if path == "" && in.URL.Host != "" {
-		return "/"
-	}
-	var escaped strings.Builder
-	for _, b := range []byte(path) {
-		if b <= ' ' || b > '~' || strings.IndexByte("\"#<>\\^`{|}", b) >= 0 {
-			fmt.Fprintf(&escaped, "%%%02X", b)
-		} else {
-			escaped.WriteByte(b)
-		}
-	}
-	return escaped.String()
 }

@@ -48,6 +48,7 @@ type Sandbox struct {
 	web      *web
 	refusals refusals
 	sockets  budget
+	lookups  slots
 	// work paces connections, requests and lookups. With bytes, it bounds the guest's use of CPU.
 	work, bytes *rate.Limiter
 	serving     sync.WaitGroup
@@ -56,7 +57,7 @@ type Sandbox struct {
 // Start serves tap under rules until Close. It takes over tap's sockets.
 func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox {
 	s := &Sandbox{
-		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(),
+		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(), lookups: make(slots, maxLookups),
 		sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
 		bytes:    rate.NewLimiter(services.BytesPerSecond, byteBurst),
 		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},

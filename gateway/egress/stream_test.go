@@ -131,9 +131,9 @@ func gzipped(t testing.TB, content []byte) []byte {
 func TestGzipBombIsScrubbedInBoundedMemory(t *testing.T) {
 	around := func(text string) []byte { return append([]byte(text), make([]byte, mib-len(text))...) }
 	w, size, want := newWorld(t, options{}), sized(gib, 64*mib), around(masked)
-	bomb := gzipped(t, bytes.Repeat(gzipped(t, around(secret)), int(size/mib)))
+	bomb := bytes.Repeat(gzipped(t, around(secret)), int(size/mib))
 	w.serve(overHTTP1, func(out http.ResponseWriter, _ *http.Request) {
-		out.Header().Set("Content-Encoding", "gzip, gzip")
+		out.Header().Set("Content-Encoding", "gzip")
 		_, _ = out.Write(bomb)
 	})
 	c, base := w.newGuest().withCredential().client(overHTTP1), liveHeap()

@@ -28,7 +28,7 @@ func (s *Sandbox) acceptTCP() {
 		}
 		// Keepalives would wake an idle guest, and give up on a paused one.
 		_ = conn.SetKeepAlive(false)
-		guest := &guestConn{Conn: &sniff.Conn{Conn: conn}, sandbox: s, dialled: s.names.target(conn.LocalAddr().(*net.TCPAddr).AddrPort())}
+		guest := s.newGuestConn(conn)
 		release, ok := s.sockets.take()
 		if !ok {
 			guest.reset()
@@ -37,13 +37,13 @@ func (s *Sandbox) acceptTCP() {
 		}
 		s.serving.Go(func() {
 			defer release()
-			defer conn.Close()
 			forget, closed := s.admit(&flow{judge: func(*Rules) *refusal { return nil }, end: guest.reset})
 			if closed != nil {
 				guest.reset()
 				return
 			}
 			defer forget()
+			defer guest.finish()
 			s.serveTCP(guest)
 		})
 	}

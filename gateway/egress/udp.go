@@ -31,7 +31,7 @@ type association struct{ guest, dialled netip.AddrPort }
 
 func (s *Sandbox) readUDP() {
 	var associations sync.Map
-	lookups, open := make(slots, maxLookups), make(slots, maxUDPFlows)
+	open := make(slots, maxUDPFlows)
 	pace := rate.NewLimiter(datagramsPerSecond, datagramsPerSecond)
 	buffer, control := make([]byte, maxDatagramBytes), make([]byte, 64)
 	for pace.Wait(s.life) == nil {
@@ -42,14 +42,7 @@ func (s *Sandbox) readUDP() {
 		}
 		datagram := bytes.Clone(buffer[:n])
 		if a.dialled.Port() == dnsPort {
-			if s.work.Wait(s.life) == nil && lookups.take() {
-				s.serving.Go(func() {
-					defer lookups.release()
-					if reply := s.answer(datagram, false); reply != nil {
-						s.reply(a, reply)
-					}
-				})
-			}
+			s.startLookup(a, datagram)
 			continue
 		}
 		queue, known := associations.Load(a)
@@ -71,6 +64,19 @@ func (s *Sandbox) readUDP() {
 		default:
 		}
 	}
+}
+
+// startLookup waits for its turn, since a dropped query costs the guest a timeout of seconds.
+func (s *Sandbox) startLookup(a association, query []byte) {
+	if s.work.Wait(s.life) != nil || !s.lookups.await(s.life) {
+		return
+	}
+	s.serving.Go(func() {
+		defer s.lookups.release()
+		if reply := s.answer(query, false); reply != nil {
+			s.reply(a, reply)
+		}
+	})
 }
 
 func originalDestination(control []byte) netip.AddrPort {

@@ -15,19 +15,22 @@ import (
 const (
 	maxStreams = 100
 	// The windows bound what waits in memory for a slow origin or a slow guest.
-	guestWindowBytes  = 256 << 10
+	guestWindowBytes  = 64 << 10
 	originWindowBytes = 1 << 20
-	maxFrameBytes     = 16 << 10
-	maxIdleOrigins    = 64
+	// With room for every stream's window, stalled uploads hold up no others.
+	guestConnWindowBytes = maxStreams * guestWindowBytes
+	maxFrameBytes        = 16 << 10
+	maxIdleOrigins       = 64
 )
 
 // web is a sandbox's HTTP server, and its connections to origins.
 type web struct {
-	sandbox  *Sandbox
-	server   *http.Server
-	arrivals chan net.Conn
-	requests slots
-	streams  slots
+	sandbox       *Sandbox
+	server        *http.Server
+	arrivals      chan net.Conn
+	requests      slots
+	streams       slots
+	largeDecoders slots
 	// cleartextHTTP2 is for gRPC without TLS. proxied is for plain HTTP behind the
 	// operator's proxy, since proxies seldom tunnel to port 80.
 	origins, cleartextHTTP2, proxied *http.Transport
@@ -36,11 +39,17 @@ type web struct {
 type connKey struct{}
 
 func newWeb(s *Sandbox) *web {
-	w := &web{sandbox: s, arrivals: make(chan net.Conn), requests: make(slots, maxRequests), streams: make(slots, 2*maxRequests)}
+	w := &web{
+		sandbox: s, arrivals: make(chan net.Conn),
+		requests: make(slots, maxRequests), streams: make(slots, 2*maxRequests), largeDecoders: make(slots, maxLargeDecoders),
+	}
 	w.server = &http.Server{
 		Handler: w, DisableGeneralOptionsHandler: true, Protocols: new(http.Protocols),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: handshakeTimeout, IdleTimeout: idleTimeout,
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerConnection: guestWindowBytes, MaxReadFrameSize: maxFrameBytes},
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameBytes,
+			MaxReceiveBufferPerStream: guestWindowBytes, MaxReceiveBufferPerConnection: guestConnWindowBytes,
+		},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
@@ -88,11 +97,22 @@ func (w *web) serve(conn *webConn) {
 		<-conn.closed
 	case <-w.sandbox.life.Done():
 	}
+	conn.guest.finish()
 	conn.unpin()
 	// net/http answers some malformed requests itself.
 	if problem := conn.framing.Problem(); problem != "" && !conn.toldProblem.Load() {
 		w.sandbox.record(describe(conn.scheme(), conn.guest.dialled), denied(problem))
 	}
+}
+
+// releaseStream waits for the stream to close. One whose last frame the guest leaves
+// unread outlives its handler, with its headers and its window of body.
+func (w *web) releaseStream(out http.ResponseWriter) {
+	closed := out.(http.CloseNotifier).CloseNotify() //nolint:staticcheck // The request's context ends with the handler.
+	go func() {
+		<-closed
+		w.streams.release()
+	}()
 }
 
 func (w *web) close() {

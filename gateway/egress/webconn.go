@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -20,7 +21,9 @@ type webConn struct {
 	framing            sniff.Framing
 	asked, toldProblem atomic.Bool
 	// spent is set once no further request may be read.
-	spent   atomic.Bool
+	spent atomic.Bool
+	// saidAll is set once the guest has ended its side after a whole HTTP/1 request.
+	saidAll atomic.Bool
 	closed  chan struct{}
 	closing sync.Once
 
@@ -36,6 +39,9 @@ func (c *webConn) Read(p []byte) (int, error) {
 	}
 	n, err := c.Conn.Read(p)
 	c.framing.Scan(p[:n])
+	if errors.Is(err, io.EOF) && c.framing.BetweenRequests() {
+		c.saidAll.Store(true)
+	}
 	return n, err
 }
 

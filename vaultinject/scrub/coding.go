@@ -8,22 +8,32 @@ import (
 	"strings"
 )
 
-const (
-	identity = "identity"
-	// Each coding costs a window of memory.
-	maxCodings = 2
-)
+const identity = "identity"
+
+// largeWindowCodings can make a decoder hold 16 MiB, where gzip and deflate hold 32 KiB.
+var largeWindowCodings = []string{"br", "zstd"}
 
 // These never quote the reply, whose text could be the secret.
 var (
 	errUnknownCoding  = errors.New("cannot scrub a reply with an unknown Content-Encoding")
-	errTooManyCodings = errors.New("cannot scrub a reply with more than two content codings")
+	errTooManyCodings = errors.New("cannot scrub a reply with more than one content coding")
 	errEncodedRange   = errors.New("cannot scrub a part of a compressed body")
 )
 
+// NeedsLargeWindow reports whether Response would decode r with megabytes of memory,
+// so that the caller can limit how many such replies are open.
+func NeedsLargeWindow(r *http.Response) bool {
+	codings := contentCodings(r)
+	return len(codings) == 1 && slices.Contains(largeWindowCodings, codings[0]) && !hasNoBody(r)
+}
+
+func contentCodings(r *http.Response) []string {
+	return slices.DeleteFunc(listItems(r.Header, "Content-Encoding"), func(c string) bool { return c == identity })
+}
+
 // decodeBody returns the content of r, and makes the headers describe that.
 func decodeBody(r *http.Response) (content io.Reader, decoded bool, err error) {
-	codings := slices.DeleteFunc(listItems(r.Header, "Content-Encoding"), func(c string) bool { return c == identity })
+	codings := contentCodings(r)
 	if len(codings) == 0 {
 		return r.Body, false, nil
 	}
@@ -39,19 +49,16 @@ func decodeBody(r *http.Response) (content io.Reader, decoded bool, err error) {
 	r.Header.Del("Content-Length")
 	r.ContentLength, r.Uncompressed = -1, true
 	dropDigests(r.Header)
-	content = r.Body
-	for _, coding := range slices.Backward(codings) {
-		content = newDecoder(openers[coding], content)
-	}
-	return content, true, nil
+	return newDecoder(openers[codings[0]], r.Body), true, nil
 }
 
 func checkCodings(r *http.Response, codings []string) error {
 	switch {
-	case len(codings) > maxCodings:
-		return errTooManyCodings
 	case slices.ContainsFunc(codings, func(c string) bool { return openers[c] == nil }):
 		return errUnknownCoding
+	case len(codings) > 1:
+		// One decoder could feed another for hours without a read that closing the body would stop.
+		return errTooManyCodings
 	case r.StatusCode == http.StatusPartialContent:
 		return errEncodedRange
 	}

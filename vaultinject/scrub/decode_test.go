@@ -59,13 +59,13 @@ func encode(coding, text string) string {
 	return out.String()
 }
 
-func TestStackedCodings(t *testing.T) {
+func TestDecodedRepliesDescribeTheirContent(t *testing.T) {
 	for sent, want := range twins {
 		for _, fields := range [][]string{
-			{"Content-Encoding", "BR, identity,GZip"},
-			{"Content-Encoding", "br", "Content-Encoding", "gzip"},
+			{"Content-Encoding", "identity,GZip"},
+			{"Content-Encoding", "identity", "Content-Encoding", "gzip"},
 		} {
-			r := reply(t, strings.NewReader(encode("gzip", encode("br", sent))), append(fields,
+			r := reply(t, strings.NewReader(encode("gzip", sent)), append(fields,
 				"Content-Length", "99", "Content-MD5", "x", "Repr-Digest", "x", "X-Amz-Checksum-Crc32", "x")...)
 			Equal(t, "the body", readAll(t, r.Body), want)
 			Equal(t, "the number of fields left", len(r.Header), 0)
@@ -86,8 +86,8 @@ func TestUnreadableRepliesAreRefused(t *testing.T) {
 		{http.MethodHead, 200, "compress", nil},
 		{http.MethodGet, 204, "compress", nil},
 		{http.MethodGet, 304, "compress", nil},
-		{http.MethodGet, 200, "gzip, gzip, gzip", errTooManyCodings},
-		{http.MethodGet, 200, "gzip, gzip", nil},
+		{http.MethodGet, 200, "gzip, br", errTooManyCodings},
+		{http.MethodGet, 200, "gzip, identity", nil},
 		{http.MethodGet, 206, "gzip", errEncodedRange},
 		{http.MethodGet, 206, "identity", nil},
 		{http.MethodGet, 101, "", errUnknownProtocol},

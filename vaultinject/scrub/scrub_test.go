@@ -111,7 +111,7 @@ func TestPrepare(t *testing.T) {
 		want string
 	}{
 		{http.Header{}, "identity"},
-		{http.Header{"Accept-Encoding": {"gzip, deflate, br, zstd"}}, "gzip, deflate, br, zstd"},
+		{http.Header{"Accept-Encoding": {"gzip, deflate, br, zstd"}}, "gzip, deflate"},
 		{http.Header{"Accept-Encoding": {"dcb, GZip ;q=0.5", "*, identity;q=0.1"}}, "gzip ;q=0.5, identity;q=0.1"},
 		{http.Header{"Accept-Encoding": {"compress, *"}}, "identity"},
 		{http.Header{"Accept-Encoding": {"gzip"}, "Range": {"bytes=5-"}}, "identity"},
