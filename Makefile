@@ -9,7 +9,6 @@ GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
 .PHONY: help build run test lint unit e2e firecracker fuzz bench generate test-tools
-.NOTPARALLEL:
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,7 +23,10 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 	@printf '\n%s\n' 'The stack stays up. Try:'
 	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
 
-test: lint unit e2e firecracker ## Install what is missing, and run every check
+# The nested host has one processor, so the packages' tests run beside it.
+test: lint ## Install what is missing, and run every check
+	$(MAKE) -j2 --output-sync=target unit firecracker
+	$(MAKE) e2e
 
 test-tools: build
 	bin/yurt setup --for test
@@ -56,7 +58,7 @@ fuzz: test-tools ## Run each fuzz target for FUZZTIME
 bench: build ## Time creates beside runc, and the gateway beside a direct connection
 	bin/yurt setup --for bench
 	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./e2e
-	$(GO_TEST) -run '^$$' -bench . ./gateway/egress
+	$(GO_TEST) -run '^$$' -bench . -benchtime 4s ./gateway/egress
 
 generate: ## Regenerate the Go code of the .proto files
 	go run ./internal/protogen $(PROTOS)
