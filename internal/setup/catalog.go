@@ -105,6 +105,11 @@ var catalog = []tool{
 		name: "virtiofsd", programs: []string{"virtiofsd"}, purpose: Test,
 		routes: []route{apt{"virtiofsd"}, apt{"qemu-system-common"}},
 	},
+	{
+		name: "seaweedfs", programs: []string{"weed"}, purpose: Test, // an S3 server
+		// 4.09 silently cuts long listings short.
+		routes: []route{conda("seaweedfs=4.18")},
+	},
 }
 
 func fromApt(p Purpose, program, pkg string) tool {

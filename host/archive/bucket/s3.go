@@ -1,0 +1,143 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+)
+
+// transferLimit ends a transfer that has stalled, retries included.
+const transferLimit = 5 * time.Minute
+
+// S3Config names a bucket that exists.
+type S3Config struct {
+	Endpoint string // http:// or https://, a host, and perhaps a port
+	Region   string // asked of the endpoint when empty
+	Bucket   string
+	Prefix   string // a folder to keep to, if any
+	// Without these, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN
+	// are read. No file and no metadata service is ever consulted.
+	AccessKey, SecretKey string
+}
+
+// Format keeps the credentials out of logs.
+func (c S3Config) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "s3://%s/%s", c.Bucket, c.Prefix) }
+
+// S3 is a Bucket in an S3-compatible store.
+type S3 struct {
+	client         *minio.Client
+	bucket, prefix string
+}
+
+// OpenS3 checks the configuration, without contacting the store.
+func OpenS3(config S3Config) (*S3, error) {
+	endpoint, err := url.Parse(config.Endpoint)
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" ||
+		endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
+		return nil, errors.New("the S3 endpoint must be of the form https://host[:port]")
+	}
+	if config.Bucket == "" {
+		return nil, errors.New("the S3 bucket has no name")
+	}
+	access, secret, token := config.AccessKey, config.SecretKey, ""
+	if access == "" && secret == "" {
+		access, secret, token = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
+	}
+	if access == "" || secret == "" {
+		return nil, errors.New("S3 needs an access key and a secret key: configure both, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
+	client, err := minio.New(endpoint.Host, &minio.Options{
+		Creds:  credentials.NewStaticV4(access, secret, token),
+		Secure: endpoint.Scheme == "https",
+		Region: config.Region,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open %v: %w", config, err)
+	}
+	prefix := strings.Trim(config.Prefix, "/")
+	if prefix != "" {
+		prefix += "/"
+	}
+	return &S3{client: client, bucket: config.Bucket, prefix: prefix}, nil
+}
+
+// Put implements Bucket.
+func (s *S3) Put(ctx context.Context, name string, data []byte) error {
+	if err := admit(ctx, name); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	// An abandoned multipart upload would take space that no listing shows.
+	options := minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true}
+	_, err := s.client.PutObject(ctx, s.bucket, s.prefix+name, bytes.NewReader(data), int64(len(data)), options)
+	return explain("put", name, err)
+}
+
+// Get implements Bucket.
+func (s *S3) Get(ctx context.Context, name string, limit int) ([]byte, error) {
+	if err := admit(ctx, name); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, s.prefix+name, minio.GetObjectOptions{})
+	if err != nil {
+		return nil, explain("get", name, err)
+	}
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, int64(limit)))
+	return data, explain("get", name, err)
+}
+
+// List implements Bucket.
+func (s *S3) List(ctx context.Context, folder string, visit func(string) error) error {
+	if err := admit(ctx, folder); err != nil {
+		return err
+	}
+	options := minio.ListObjectsOptions{Prefix: s.prefix + folder + "/", Recursive: true}
+	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
+		if object.Err != nil {
+			return explain("list", folder, object.Err)
+		}
+		if strings.HasSuffix(object.Key, "/") { // some stores list folders
+			continue
+		}
+		if err := visit(strings.TrimPrefix(object.Key, s.prefix)); err != nil {
+			return err
+		}
+	}
+	// A cancelled listing just ends, and must not pass for a whole one.
+	return ctx.Err()
+}
+
+// Delete implements Bucket.
+func (s *S3) Delete(ctx context.Context, name string) error {
+	if err := admit(ctx, name); err != nil {
+		return err
+	}
+	err := explain("delete", name, s.client.RemoveObject(ctx, s.bucket, s.prefix+name, minio.RemoveObjectOptions{}))
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func explain(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		err = ErrNotFound
+	}
+	return fmt.Errorf("%s %s: %w", verb, name, err)
+}

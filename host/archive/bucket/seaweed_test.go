@@ -1,0 +1,75 @@
+package bucket
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/yurt-sandbox/yurt/internal/setup"
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+)
+
+const identities = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
+	"credentials": [{"accessKey": "test-access", "secretKey": "test-secret"}]}]}`
+
+// startSeaweed runs SeaweedFS on loopback, and returns an empty bucket. A new server
+// stalls its first sizeable put for 13 seconds.
+func startSeaweed(t *testing.T) S3Config {
+	dir := t.TempDir()
+	Check(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
+	server := exec.Command(Must(setup.Find("weed"))(t), "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0",
+		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0")
+	ports := freePorts(t, 8)
+	for i, service := range []string{"s3", "master", "volume", "filer"} {
+		server.Args = append(server.Args, fmt.Sprintf("-%s.port=%d", service, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", service, ports[2*i+1]))
+	}
+	log := Must(os.Create(filepath.Join(dir, "log")))(t)
+	defer log.Close()
+	server.Dir, server.Stderr = dir, log
+	server.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
+	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	Check(t, server.Start())
+	t.Cleanup(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+		// It makes these in /tmp whatever it is told.
+		for _, port := range ports {
+			sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-%d.sock", port))
+			for _, socket := range sockets {
+				_ = os.Remove(socket)
+			}
+		}
+		if t.Failed() {
+			t.Logf("%s", Must(os.ReadFile(log.Name()))(t))
+		}
+	})
+
+	address := fmt.Sprintf("127.0.0.1:%d", ports[0])
+	config := S3Config{Endpoint: "http://" + address, Region: "us-east-1", Bucket: "snapshots", AccessKey: "test-access", SecretKey: "test-secret"}
+	Eventually(t, func() error {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	})
+	s3 := Must(OpenS3(config))(t)
+	Check(t, s3.client.MakeBucket(t.Context(), config.Bucket, minio.MakeBucketOptions{}))
+	return config
+}
+
+func freePorts(t *testing.T, count int) (ports []int) {
+	for range count {
+		listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+		defer listener.Close()
+		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports
+}

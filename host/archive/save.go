@@ -1,0 +1,111 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	// SaveLimit is the longest that a Save may take. A context's deadline shortens
+	// it, and with it the time for which a killed Save's chunks are kept.
+	SaveLimit = 6 * time.Hour
+	// ClaimSlack must exceed the difference between any two hosts' clocks, plus the
+	// longest that a request can take to reach the bucket.
+	ClaimSlack = time.Hour
+)
+
+// A Snapshot is what Save stores.
+type Snapshot struct {
+	// ID names one content for good: it may be saved again only with the same.
+	ID       string
+	Metadata []byte
+	// Files must not change while they are saved.
+	Files Files
+	// Parent, if any, is of the same space or a template. Its chunks are not uploaded
+	// again, and where Files are reflink clones of its files, they are not even read.
+	Parent Local
+	// Template, if any, lends chunks too, which matters when there is no parent.
+	Template *Manifest
+}
+
+// Save returns once the snapshot is durable. After an error the snapshot is either
+// whole or absent, and Save may be repeated or the rest left to Collect.
+func (s *Store) Save(ctx context.Context, space Space, snapshot Snapshot) (*Manifest, Cost, error) {
+	var cost meter
+	m := &Manifest{space: space, id: snapshot.ID, upload: newUploadID(), metadata: bytes.Clone(snapshot.Metadata), chunkSize: s.chunkSize}
+	if err := s.save(ctx, m, snapshot, &cost); err != nil {
+		return nil, cost.cost(), fmt.Errorf("save snapshot %s: %w", snapshot.ID, err)
+	}
+	return m, cost.cost(), nil
+}
+
+func (s *Store) save(ctx context.Context, m *Manifest, snapshot Snapshot, cost *meter) error {
+	if err := snapshot.check(m.space); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, SaveLimit)
+	defer cancel()
+	limit, _ := ctx.Deadline()
+	// By the wall clock, which collectors go by and which runs while a host sleeps.
+	deadline := s.now().Round(0).Add(time.Until(limit))
+
+	lenders, err := s.findLenders(ctx, m, snapshot.relatives())
+	if err != nil {
+		return err
+	}
+	claim := announcementObject(claimRecord, deadline.Add(ClaimSlack))
+	u := &upload{store: s, manifest: m, cost: cost}
+	if u.available, err = s.borrow(ctx, claim, m.upload, lenders); err == nil {
+		err = u.files(ctx, snapshot)
+	}
+	if err != nil {
+		s.withdraw(ctx, claim)
+		return err
+	}
+	return s.commit(ctx, m, claim, deadline)
+}
+
+func (s *Store) commit(ctx context.Context, m *Manifest, claim string, deadline time.Time) error {
+	data := m.Marshal()
+	if s.now().After(deadline) {
+		s.withdraw(ctx, claim)
+		return ErrExpired
+	}
+	if err := s.bucket.Put(ctx, m.object(), data); err != nil {
+		return err // the manifest may land yet, so the claim stays
+	}
+	err := s.checkStanding(ctx, claim)
+	if errors.Is(err, ErrExpired) {
+		// Some clock is far out. Chunks may be gone, and a repeat must not borrow them.
+		s.withdraw(ctx, m.object())
+	}
+	s.withdraw(ctx, claim)
+	return err
+}
+
+func (s Snapshot) check(space Space) error {
+	if len(s.Metadata) > MaxMetadata {
+		return fmt.Errorf("the metadata has %d bytes, and the limit is %d", len(s.Metadata), MaxMetadata)
+	}
+	if s.Files == (Files{}) {
+		return errors.New("there are no files")
+	}
+	for _, relative := range s.relatives() {
+		if err := relative.servesIn(space); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s Snapshot) relatives() (relatives []*Manifest) {
+	for _, m := range []*Manifest{s.Parent.Manifest, s.Template} {
+		if m != nil {
+			relatives = append(relatives, m)
+		}
+	}
+	return relatives
+}
