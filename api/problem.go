@@ -20,6 +20,10 @@ const (
 	CodeIdempotencyConflict Code = "idempotency_conflict"
 	CodeSandboxNotFound     Code = "sandbox_not_found"
 	CodeSandboxNotRunning   Code = "sandbox_not_running"
+	CodeSandboxPaused       Code = "sandbox_paused"
+	CodeOvertaken           Code = "overtaken"
+	CodeSnapshotNotFound    Code = "snapshot_not_found"
+	CodeSnapshotUnusable    Code = "snapshot_unusable"
 	CodeTemplateNotFound    Code = "template_not_found"
 	CodePoolNotFound        Code = "pool_not_found"
 	CodePoolInvalid         Code = "pool_invalid"
@@ -54,6 +58,10 @@ var codes = map[Code]struct {
 	CodeIdempotencyConflict: {http.StatusConflict, false},
 	CodeSandboxNotFound:     {http.StatusNotFound, false},
 	CodeSandboxNotRunning:   {http.StatusConflict, false},
+	CodeSandboxPaused:       {http.StatusConflict, false},
+	CodeOvertaken:           {http.StatusConflict, true},
+	CodeSnapshotNotFound:    {http.StatusNotFound, false},
+	CodeSnapshotUnusable:    {http.StatusConflict, false},
 	CodeTemplateNotFound:    {http.StatusNotFound, false},
 	CodePoolNotFound:        {http.StatusNotFound, false},
 	CodePoolInvalid:         {http.StatusConflict, false},

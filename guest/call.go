@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"io"
+	"net"
 	"syscall"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 
 // call is one request from the host, with the way back for its stream frames.
 type call struct {
-	host     io.Writer
+	host     net.Conn
 	commands *process.Table
 	stores   *trust.Stores
 }
@@ -28,6 +29,10 @@ func (c call) run(r agent.Request) (any, error) {
 		return nil, assume(*r.Identify)
 	case r.Trust != nil:
 		return nil, c.stores.Apply(*r.Trust, c.commands.SetDefaultEnv)
+	case r.Freeze != nil:
+		return nil, c.commands.Freeze(r.Freeze.UnixNano)
+	case r.Thaw != nil:
+		return nil, c.thaw(*r.Thaw)
 	case r.Start != nil:
 		command, reader, err := c.commands.Start(*r.Start, r.Data)
 		if err != nil {

@@ -1,8 +1,10 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,20 +14,24 @@ import (
 
 // assume makes a guest distinct from the others restored from its snapshot.
 func assume(identity agent.Identity) error {
-	now := unix.NsecToTimespec(identity.UnixNano)
-	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
-		return fmt.Errorf("set the clock: %w", err)
+	if err := cmp.Or(setClock(identity.UnixNano), reseed(identity.Entropy), takeName(identity.Name)); err != nil {
+		return err
 	}
-	if err := reseed(identity.Entropy); err != nil {
-		return fmt.Errorf("reseed the kernel's generator: %w", err)
-	}
-	if err := unix.Sethostname([]byte(identity.Hostname)); err != nil {
-		return fmt.Errorf("set the host name: %w", err)
-	}
+	return overwrite("/etc/hosts", "127.0.0.1 localhost\n"+hostsLine(identity.Hostname)+"::1 localhost ip6-localhost ip6-loopback\n")
+}
+
+func hostsLine(hostname string) string { return "127.0.1.1 " + hostname + "\n" }
+
+func setClock(unixNano int64) error {
+	now := unix.NsecToTimespec(unixNano)
+	return os.NewSyscallError("set the clock", unix.ClockSettime(unix.CLOCK_REALTIME, &now))
+}
+
+func takeName(name agent.Name) error {
 	return errors.Join(
-		overwrite("/etc/machine-id", identity.MachineID+"\n"),
-		overwrite("/etc/hostname", identity.Hostname+"\n"),
-		overwrite("/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 "+identity.Hostname+"\n::1 localhost ip6-localhost ip6-loopback\n"),
+		os.NewSyscallError("set the host name", unix.Sethostname([]byte(name.Hostname))),
+		overwrite("/etc/machine-id", name.MachineID+"\n"),
+		overwrite("/etc/hostname", name.Hostname+"\n"),
 	)
 }
 
@@ -41,13 +47,13 @@ func reseed(entropy []byte) error {
 	}
 	fd, err := unix.Open("/dev/urandom", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return os.NewSyscallError("open /dev/urandom", err)
 	}
 	defer unix.Close(fd)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool))); errno != 0 {
-		return errno
+		return os.NewSyscallError("add entropy", errno)
 	}
-	return unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0)
+	return os.NewSyscallError("reseed the kernel's generator", unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0))
 }
 
 // overwrite avoids O_TRUNC, which makes ext4 write the file to disk on close and

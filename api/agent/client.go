@@ -47,6 +47,16 @@ func (c Client) Trust(ctx context.Context, trust Trust) error {
 	return c.call(ctx, Request{Trust: &trust}, Stream{}, nil)
 }
 
+// Freeze stops the guest's commands until Thaw. unixNano is the host's clock.
+func (c Client) Freeze(ctx context.Context, unixNano int64) error {
+	return c.call(ctx, Request{Freeze: &Freeze{unixNano}}, Stream{}, nil)
+}
+
+// Thaw lets them run again.
+func (c Client) Thaw(ctx context.Context, thaw Thaw) error {
+	return c.call(ctx, Request{Thaw: &thaw}, Stream{}, nil)
+}
+
 // Start starts a command. With start.Follow it streams until the command ends.
 func (c Client) Start(ctx context.Context, start Start, stdin []byte, stream Stream) (Status, error) {
 	return c.status(ctx, Request{Start: &start, Data: stdin}, stream)

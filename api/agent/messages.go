@@ -15,6 +15,8 @@ type Request struct {
 	Hello    *struct{} `json:"hello,omitempty"`
 	Identify *Identity `json:"identify,omitempty"`
 	Trust    *Trust    `json:"trust,omitempty"`
+	Freeze   *Freeze   `json:"freeze,omitempty"`
+	Thaw     *Thaw     `json:"thaw,omitempty"`
 	Start    *Start    `json:"start,omitempty"`
 	Attach   *Attach   `json:"attach,omitempty"`
 	Get      *Target   `json:"get,omitempty"`
@@ -32,13 +34,31 @@ type Hello struct {
 	Version int `json:"version"`
 }
 
+// Name is what a guest calls itself.
+type Name struct {
+	Hostname  string `json:"hostname"`
+	MachineID string `json:"machine_id"`
+}
+
+// Freeze stops the guest's commands, ahead of its VM.
+type Freeze struct {
+	UnixNano int64 `json:"unix_nano"`
+}
+
+// Thaw sets the clock and reseeds the kernel's generator, and then undoes a Freeze.
+type Thaw struct {
+	UnixNano int64  `json:"unix_nano"`
+	Entropy  []byte `json:"entropy"`
+	// Restored is set in a new VM, whose connections are then reset. A zero Name keeps the guest's.
+	Restored *Name `json:"restored,omitempty"`
+}
+
 // Identity is what sets a guest apart from the others of its snapshot.
 type Identity struct {
-	Hostname  string            `json:"hostname"`
-	MachineID string            `json:"machine_id"`
-	Entropy   []byte            `json:"entropy"`
-	UnixNano  int64             `json:"unix_nano"`
-	Env       map[string]string `json:"env,omitempty"`
+	Name
+	Entropy  []byte            `json:"entropy"`
+	UnixNano int64             `json:"unix_nano"`
+	Env      map[string]string `json:"env,omitempty"`
 }
 
 // Trust is what a guest needs to work behind the gateway.

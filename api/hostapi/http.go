@@ -16,6 +16,7 @@ import (
 const (
 	claimPath     = "/v1/claim"
 	releasePath   = "/v1/release"
+	pausePath     = "/v1/pause"
 	inventoryPath = "/v1/inventory"
 	maxBodyBytes  = 16 << 20
 )
@@ -27,6 +28,9 @@ func Handler(slots Slots) http.Handler {
 	mux.Handle("POST "+inventoryPath, handle(slots.Inventory))
 	mux.Handle("POST "+releasePath, handle(func(ctx context.Context, sandbox Sandbox) (struct{}, error) {
 		return struct{}{}, slots.Release(ctx, sandbox)
+	}))
+	mux.Handle("POST "+pausePath, handle(func(ctx context.Context, pause Pause) (struct{}, error) {
+		return struct{}{}, slots.SetPaused(ctx, pause)
 	}))
 	return mux
 }
@@ -85,6 +89,12 @@ func NewLocalClient(socket string) Client {
 // Claim implements Slots.
 func (c Client) Claim(ctx context.Context, claim Claim) (Slot, error) {
 	return call[Slot](ctx, c, claimPath, claim)
+}
+
+// SetPaused implements Slots.
+func (c Client) SetPaused(ctx context.Context, pause Pause) error {
+	_, err := call[struct{}](ctx, c, pausePath, pause)
+	return err
 }
 
 // Release implements Slots.

@@ -15,6 +15,9 @@ type Slots interface {
 	// Repeating it returns the same slot. CodeNoCapacity means that nothing was
 	// claimed; after any other error something may have been.
 	Claim(ctx context.Context, claim Claim) (Slot, error)
+	// SetPaused stops or resumes a sandbox's VM. It may be repeated, and refuses an
+	// earlier step than it has seen with CodeStaleGeneration.
+	SetPaused(ctx context.Context, pause Pause) error
 	// Release ends a sandbox's VM and removes its files. It succeeds if the host
 	// has no such sandbox.
 	Release(ctx context.Context, sandbox Sandbox) error
@@ -36,6 +39,17 @@ type Claim struct {
 	Pool    string            `json:"pool"`
 	Shape   task.Shape        `json:"shape"`
 	Env     map[string]string `json:"env,omitempty"`
+	// Snapshot is one on this host, to restore in place of the slot's own VM. The
+	// guest keeps its variables, so Env is not used.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// Pause asks for a VM to be stopped or running.
+type Pause struct {
+	Sandbox Sandbox `json:"sandbox"`
+	// Step orders a sandbox's pauses and wakes, which may overtake each other.
+	Step   int64 `json:"step"`
+	Paused bool  `json:"paused"`
 }
 
 // SlotState is where a slot is in its life.

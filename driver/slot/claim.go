@@ -19,9 +19,12 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 	}
 	// A caller that hangs up must not cost the slot, which a retry will ask for.
 	ctx = context.WithoutCancel(ctx)
-	full := m.requireSpace(0)
+	refusal := m.requireSpace(0)
+	if refusal == nil && claim.Snapshot != "" {
+		_, _, refusal = m.openSnapshot(claim.Snapshot, claim.Shape.Resources)
+	}
 	for {
-		s, fresh, err := m.reserve(claim, full)
+		s, fresh, err := m.reserve(claim, refusal)
 		if err != nil {
 			return hostapi.Slot{}, err
 		}
@@ -41,6 +44,9 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 		}
 		if err = disk.Explain(err); api.CodeOf(err) == api.CodeDiskFull {
 			return hostapi.Slot{}, err
+		} else if claim.Snapshot != "" {
+			// The snapshot is the likelier cause, and would cost every warm slot in turn.
+			return hostapi.Slot{}, api.Problemf(api.CodeStartFailed, "snapshot %s did not restore: %v", claim.Snapshot, err)
 		}
 	}
 }
@@ -76,7 +82,7 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 func (s *Slot) suits(claim hostapi.Claim) bool {
 	want := claim.Shape
 	return s.Pool == claim.Pool && s.state() == hostapi.SlotWarm &&
-		s.Shape.Template == want.Template && s.Shape.Resources == want.Resources &&
+		(s.Shape.Template == want.Template || claim.Snapshot != "") && s.Shape.Resources == want.Resources &&
 		(want.Hypervisor == "" || want.Hypervisor == s.Hypervisor)
 }
 
@@ -93,22 +99,25 @@ func (m *Manager) held(sandbox hostapi.Sandbox) (*Slot, error) {
 // assume records the claim before the guest runs, so that no crash leaves a VM
 // that has been someone's looking warm.
 func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
-	s.identifying.Lock()
-	defer s.identifying.Unlock()
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	if exit := s.Exit(); exit != nil {
 		return errors.New(exit.Reason)
 	}
-	if err := s.save(); err != nil || s.identified {
+	if err := s.save(); err != nil || s.identified || s.rest != (rest{}) {
 		return err
 	}
 	// Announced afterwards, so that the refill does not compete with the claim.
 	defer s.manager.update(func() {})
+	if claim.Snapshot != "" {
+		return s.assumeSnapshot(ctx, claim)
+	}
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	if err := s.vm.Resume(ctx); err != nil {
+	if err := s.machine().Resume(ctx); err != nil {
 		return err
 	}
-	if err := identify(ctx, s.vm, claim.Sandbox.ID, s.MachineID, claim.Env); err != nil {
+	if err := identify(ctx, s.machine(), claim.Sandbox.ID, s.MachineID, claim.Env); err != nil {
 		return err
 	}
 	s.identified = true
@@ -129,7 +138,7 @@ func (m *Manager) Release(_ context.Context, sandbox hostapi.Sandbox) error {
 		return err
 	}
 	if condemned {
-		s.vm.Kill()
+		s.settledMachine().Kill()
 	}
 	<-s.done
 	return s.remove()

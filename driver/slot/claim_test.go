@@ -45,11 +45,11 @@ func TestClonesOfOneSnapshotAreDistinct(t *testing.T) {
 func TestAClaimCorrectsTheClockOfASlotThatHasWaited(t *testing.T) {
 	m := open(t, cloneGolden(t))
 	s := startWarm(t, m)
-	Check(t, s.vm.Resume(t.Context()))
+	Check(t, s.machine().Resume(t.Context()))
 	setBack := &result{}
-	Must(s.vm.Agent.Start(t.Context(), shellStart("date -s 2001-01-01"), nil, setBack.stream()))(t)
+	Must(s.machine().Agent.Start(t.Context(), shellStart("date -s 2001-01-01"), nil, setBack.stream()))(t)
 	Contains(t, "the clock before the claim", setBack.stdout.String(), "2001")
-	Check(t, s.vm.Pause(t.Context()))
+	Check(t, s.machine().Pause(t.Context()))
 
 	Must(m.Claim(t.Context(), claimFor("late")))(t)
 	Equal(t, "the year", sh(t, s, "date -u +%Y"), strconv.Itoa(time.Now().UTC().Year()))
@@ -62,7 +62,7 @@ func TestClonesMapTheSameMemoryFileAndNeverChangeIt(t *testing.T) {
 	s := startClaimed(t, m, "writer")
 	sh(t, s, "head -c 20M /dev/zero | tr '\\0' x > /dev/shm/fill")
 
-	maps := string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.vm.ID().PID)))(t))
+	maps := string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", s.machine().ID().PID)))(t))
 	inode := strconv.FormatUint(before.Sys().(*syscall.Stat_t).Ino, 10)
 	mapped := false
 	for line := range strings.Lines(maps) {
@@ -137,7 +137,7 @@ func TestAStaleGenerationIsRefused(t *testing.T) {
 func TestAClaimPassesOverASlotThatDied(t *testing.T) {
 	m := open(t, cloneGolden(t))
 	dead, living := startWarm(t, m), startWarm(t, m)
-	Must(proc.Open(dead.vm.ID()))(t).Signal(syscall.SIGKILL)
+	Must(proc.Open(dead.machine().ID()))(t).Signal(syscall.SIGKILL)
 	Must(m.Claim(t.Context(), claimFor("lucky")))(t)
 	Equal(t, "the living slot's sandbox", living.Sandbox().ID, "lucky")
 }

@@ -26,7 +26,7 @@ import (
 func TestConfinement(t *testing.T) {
 	m := open(t, cloneGolden(t))
 	s, neighbour := startClaimed(t, m, "confined"), startWarm(t, m)
-	process := fmt.Sprintf("/proc/%d", s.vm.ID().PID)
+	process := fmt.Sprintf("/proc/%d", s.machine().ID().PID)
 	read := func(path string) string { return strings.TrimSpace(string(Must(os.ReadFile(path))(t))) }
 
 	t.Run("has its own unprivileged user", func(t *testing.T) {
@@ -45,7 +45,7 @@ func TestConfinement(t *testing.T) {
 	t.Run("has its own namespaces", func(t *testing.T) {
 		for _, kind := range []string{"net", "mnt", "pid", "ipc", "uts"} {
 			own := Must(os.Readlink(process + "/ns/" + kind))(t)
-			for _, other := range []string{"/proc/self", fmt.Sprintf("/proc/%d", neighbour.vm.ID().PID)} {
+			for _, other := range []string{"/proc/self", fmt.Sprintf("/proc/%d", neighbour.machine().ID().PID)} {
 				if own == Must(os.Readlink(other+"/ns/"+kind))(t) {
 					t.Errorf("it shares its %s namespace with %s", kind, other)
 				}
@@ -87,14 +87,14 @@ func TestConfinement(t *testing.T) {
 			members := slices.DeleteFunc(strings.Fields(read(filepath.Join(filepath.Dir(path), "cgroup.procs"))), func(pid string) bool {
 				return read("/proc/"+pid+"/cmdline") == ""
 			})
-			Equal(t, "the members", strings.Join(members, " "), strconv.Itoa(s.vm.ID().PID))
+			Equal(t, "the members", strings.Join(members, " "), strconv.Itoa(s.machine().ID().PID))
 		}
 		if usage := s.Cgroup().Usage(); usage.CPU <= 0 || usage.MemoryBytes == 0 || usage.AnonymousBytes == 0 {
 			t.Errorf("the usage is %+v", usage)
 		}
 	})
 
-	namespace := Must(netns.OfProcess(s.vm.ID().PID))(t)
+	namespace := Must(netns.OfProcess(s.machine().ID().PID))(t)
 	defer namespace.Close()
 
 	t.Run("has no uplink", func(t *testing.T) {

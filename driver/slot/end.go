@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/yurt-sandbox/yurt/driver/machine"
 )
 
 // End stops the VM and waits until it is gone. The first exit given is the one kept.
@@ -13,7 +15,7 @@ func (s *Slot) End(exit Exit) {
 	if s.recordExit(exit) {
 		// Saved first, so that a crash cannot turn this into an unexplained death.
 		s.saveOrLog()
-		s.vm.Kill()
+		s.settledMachine().Kill()
 	}
 	<-s.done
 }
@@ -53,11 +55,15 @@ func (s *Slot) recordExit(exit Exit) (first bool) {
 }
 
 func (s *Slot) watch() {
-	<-s.vm.Done()
-	if s.Exit() == nil && s.recordExit(Exit{Reason: s.vm.Obituary(), Fault: true, OOM: s.Cgroup().OOMKilled()}) {
+	var vm *machine.Machine
+	for current := s.machine(); current != vm; current = s.settledMachine() {
+		vm = current
+		<-vm.Done()
+	}
+	if s.Exit() == nil && s.recordExit(Exit{Reason: vm.Obituary(), Fault: true, OOM: s.Cgroup().OOMKilled()}) {
 		s.saveOrLog()
 	}
-	if err := s.vm.Destroy(); err != nil {
+	if err := vm.Destroy(); err != nil {
 		s.manager.config.Log.Error("cannot clean up after a VM", "slot", s.ID, "error", err)
 	}
 	s.manager.returnUID(s.UID)

@@ -40,7 +40,7 @@ func runDoomedManager(dir DataDir) {
 	}
 	claimed := start("claimed")
 	must(m.Claim(ctx, claimFor("survivor")))
-	must(claimed.vm.Agent.Start(ctx, agent.Start{ID: "cat", Shell: "echo before; cat", OpenStdin: true}, nil, agent.Stream{}))
+	must(claimed.machine().Agent.Start(ctx, agent.Start{ID: "cat", Shell: "echo before; cat", OpenStdin: true}, nil, agent.Stream{}))
 	start("warm")
 	must(nil, os.Remove(filepath.Join(start("unfinished").Dir(), recordFile)))
 	must(nil, syscall.Kill(os.Getpid(), syscall.SIGKILL))

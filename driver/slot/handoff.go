@@ -5,28 +5,27 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/driver/machine"
 )
 
 // Dial implements hostapi.Guests.
 func (m *Manager) Dial(ctx context.Context, sandbox hostapi.Sandbox) (hostapi.Link, error) {
-	vm, err := m.running(sandbox)
+	s, err := m.living(sandbox)
 	if err != nil {
 		return hostapi.Link{}, err
 	}
-	return vm.Link(ctx)
+	return s.machine().Link(ctx)
 }
 
 // Tap implements hostapi.Guests.
 func (m *Manager) Tap(_ context.Context, sandbox hostapi.Sandbox) (hostapi.Tap, error) {
-	vm, err := m.running(sandbox)
+	s, err := m.living(sandbox)
 	if err != nil {
 		return hostapi.Tap{}, err
 	}
-	return vm.Tap()
+	return s.machine().Tap()
 }
 
-func (m *Manager) running(sandbox hostapi.Sandbox) (*machine.Machine, error) {
+func (m *Manager) living(sandbox hostapi.Sandbox) (*Slot, error) {
 	m.mu.Lock()
 	s, err := m.held(sandbox)
 	m.mu.Unlock()
@@ -39,5 +38,5 @@ func (m *Manager) running(sandbox hostapi.Sandbox) (*machine.Machine, error) {
 	if exit := s.Exit(); exit != nil {
 		return nil, api.Problemf(api.CodeSandboxNotRunning, "%s", exit.Reason)
 	}
-	return s.vm, nil
+	return s, nil
 }

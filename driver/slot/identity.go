@@ -21,11 +21,10 @@ func newMachineID() string { return hex.EncodeToString(randomBytes(16)) }
 
 func identify(ctx context.Context, vm *machine.Machine, hostname, machineID string, env map[string]string) error {
 	err := vm.Agent.Identify(ctx, agent.Identity{
-		Hostname:  hostname,
-		MachineID: machineID,
-		Entropy:   randomBytes(32),
-		UnixNano:  time.Now().UnixNano(),
-		Env:       env,
+		Name:     agent.Name{Hostname: hostname, MachineID: machineID},
+		Entropy:  randomBytes(32),
+		UnixNano: time.Now().UnixNano(),
+		Env:      env,
 	})
 	if err != nil {
 		return fmt.Errorf("give the guest its identity: %w", err)

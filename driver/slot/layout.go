@@ -31,6 +31,8 @@ func (d DataDir) Slots() string { return filepath.Join(string(d), "slots") }
 
 func (d DataDir) bases() string { return filepath.Join(string(d), "bases") }
 
+func (d DataDir) snapshots() string { return filepath.Join(string(d), "snapshots") }
+
 // scratch holds work that a crash makes worthless.
 func (d DataDir) scratch() string { return filepath.Join(string(d), "tmp") }
 

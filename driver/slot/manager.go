@@ -108,7 +108,7 @@ func prepare(dir DataDir) error {
 		}
 	}
 	// No other user may reach a snapshot or a disk, whatever their own modes are.
-	for _, path := range []string{dir.Slots(), dir.bases(), dir.scratch()} {
+	for _, path := range []string{dir.Slots(), dir.bases(), dir.snapshots(), dir.scratch()} {
 		if err := os.MkdirAll(path, 0o700); err != nil {
 			return err
 		}

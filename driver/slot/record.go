@@ -27,9 +27,11 @@ const (
 type record struct {
 	Version int `json:"version"`
 	facts
-	Process proc.ID         `json:"process"`
-	Sandbox hostapi.Sandbox `json:"sandbox,omitzero"`
-	Exit    *Exit           `json:"exit,omitempty"`
+	Process      proc.ID         `json:"process"`
+	Sandbox      hostapi.Sandbox `json:"sandbox,omitzero"`
+	Rest         rest            `json:"rest,omitzero"`
+	RestoredFrom string          `json:"restored_from,omitempty"`
+	Exit         *Exit           `json:"exit,omitempty"`
 }
 
 func (s *Slot) save() error {
@@ -38,9 +40,11 @@ func (s *Slot) save() error {
 	if s.removed {
 		return nil
 	}
-	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.Sandbox(), Exit: s.Exit()}
-	if s.vm != nil {
-		r.Process = s.vm.ID()
+	s.manager.mu.Lock()
+	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, RestoredFrom: s.restoredFrom, Exit: s.exit}
+	s.manager.mu.Unlock()
+	if vm := s.machine(); vm != nil {
+		r.Process = vm.ID()
 	}
 	// Only a power cut needs the sync. A claim does not wait for it, but a record
 	// that guards a sandbox's disk is never replaced by one that might be lost.
@@ -91,7 +95,7 @@ func (m *Manager) readRecords() ([]record, error) {
 
 func (m *Manager) recoverSlot(r record) {
 	s := m.newSlot(r.facts)
-	s.sandbox, s.exit = r.Sandbox, r.Exit
+	s.sandbox, s.exit, s.rest, s.restoredFrom = r.Sandbox, r.Exit, r.Rest, r.RestoredFrom
 	close(s.ready)
 	m.update(func() {
 		m.slots[s.ID] = s
@@ -100,16 +104,19 @@ func (m *Manager) recoverSlot(r record) {
 		}
 	})
 	if r.Exit == nil {
+		var vm *machine.Machine
 		var err error
 		// Giving up ends the VM, which is too much for a passing shortage.
 		for range recoverAttempts {
-			if s.vm, err = machine.Recover(attachers[r.Hypervisor], vmDir(s.Dir()), s.Cgroup(), r.Process); err == nil || errors.Is(err, proc.ErrGone) {
+			if vm, err = machine.Recover(attachers[r.Hypervisor], vmDir(s.Dir()), s.Cgroup(), r.Process); err == nil || errors.Is(err, proc.ErrGone) {
 				break
 			}
 			time.Sleep(time.Second)
 		}
 		if err == nil {
+			s.vm.Store(vm)
 			go s.watch()
+			go s.settleAfterRecovery()
 			return
 		}
 		reason := "the driver could not pick its VM up again: " + err.Error()

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
@@ -42,17 +43,21 @@ type Exit struct {
 type Slot struct {
 	facts
 	manager *Manager
-	// vm is set before the slot is ready, and is nil if it was found dead.
-	vm          *machine.Machine
+	vm      atomic.Pointer[machine.Machine]
+	// replacing is held while one VM gives way to another.
+	replacing   sync.Mutex
 	ready, done chan struct{}
 
 	// Guarded by the manager's lock.
 	sandbox hostapi.Sandbox
 	exit    *Exit
+	// Writing these needs changing as well, so holding either lock is enough to read them.
+	rest         rest
+	restoredFrom string
 
-	// identifying serialises claims, and guards identified.
-	identifying sync.Mutex
-	identified  bool
+	// changing serialises claims, pauses and captures, and guards identified.
+	changing   sync.Mutex
+	identified bool
 
 	// files serialises writing and removing the slot's folder, and guards removed.
 	files   sync.Mutex
@@ -64,8 +69,10 @@ type facts struct {
 	Spec
 	StartedAt  time.Time `json:"started_at"`
 	Hypervisor string    `json:"hypervisor"`
-	UID        int       `json:"uid"`
-	MachineID  string    `json:"machine_id"`
+	// Class is the host's when the VM started. An upgrade since has not changed the VM.
+	Class     string `json:"class"`
+	UID       int    `json:"uid"`
+	MachineID string `json:"machine_id"`
 }
 
 func (m *Manager) newSlot(f facts) *Slot {
@@ -79,7 +86,7 @@ func (s *Slot) Dir() string { return filepath.Join(s.manager.config.DataDir.Slot
 func (s *Slot) Cgroup() cgroup.Group { return s.manager.config.Cgroup.Child(s.ID) }
 
 // WatchVM returns a pidfd of a running slot's hypervisor.
-func (s *Slot) WatchVM() (*os.File, error) { return s.vm.Share() }
+func (s *Slot) WatchVM() (*os.File, error) { return s.machine().Share() }
 
 // Done is closed once the VM has ended and its resources are free.
 func (s *Slot) Done() <-chan struct{} { return s.done }
@@ -102,8 +109,8 @@ func (s *Slot) Sandbox() hostapi.Sandbox {
 func (s *Slot) Agent() (agent.Client, bool) {
 	s.manager.mu.Lock()
 	defer s.manager.mu.Unlock()
-	if state := s.state(); state == hostapi.SlotClaimed || state == hostapi.SlotWarm && s.Pool == "" {
-		return s.vm.Agent, true
+	if state := s.state(); state == hostapi.SlotClaimed && !s.rest.Paused || state == hostapi.SlotWarm && s.Pool == "" {
+		return s.machine().Agent, true
 	}
 	return agent.Client{}, false
 }

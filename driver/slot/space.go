@@ -28,7 +28,7 @@ func (m *Manager) requireRoomForAll() error {
 	if err != nil {
 		return err
 	}
-	promised := disk.ReserveMB + usedMB(dir.bases()) + usedMB(string(dir.Templates()))
+	promised := disk.ReserveMB + usedMB(dir.bases()) + usedMB(dir.snapshots()) + usedMB(string(dir.Templates()))
 	for _, s := range m.All() {
 		promised += int64(s.Shape.Resources.DiskMB)
 	}

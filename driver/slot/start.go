@@ -25,7 +25,7 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 		return nil, api.Problemf(api.CodeStartFailed, "the job demands %s, but this host runs %s; add a constraint on ${attr.driver.yurt.hypervisor}",
 			want, m.hypervisor.Name())
 	}
-	s := m.newSlot(facts{Spec: spec, StartedAt: time.Now(), Hypervisor: m.hypervisor.Name(), MachineID: newMachineID()})
+	s := m.newSlot(facts{Spec: spec, StartedAt: time.Now(), Hypervisor: m.hypervisor.Name(), Class: m.snapshotClass(), MachineID: newMachineID()})
 	for {
 		var earlier *Slot
 		m.update(func() {
@@ -87,29 +87,31 @@ func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 	return s.save()
 }
 
-func (s *Slot) restore(ctx context.Context, base string) (err error) {
+func (s *Slot) restore(ctx context.Context, base string) error {
 	spec := s.manager.vmSpec(s.Dir(), s.UID, s.Shape.Resources)
 	spec.Snapshot = base
 	if err := cloneDisk(filepath.Join(base, vmm.DiskFile), spec); err != nil {
 		return err
 	}
-	if s.vm, err = machine.Start(ctx, s.manager.hypervisor, spec, s.Cgroup()); err != nil {
+	vm, err := machine.Start(ctx, s.manager.hypervisor, spec, s.Cgroup())
+	if err != nil {
 		return err
 	}
+	s.vm.Store(vm)
 	if s.Pool == "" {
-		return identify(ctx, s.vm, s.ID, s.MachineID, nil)
+		return identify(ctx, vm, s.ID, s.MachineID, nil)
 	}
-	if err := exercise(ctx, s.vm, s.MachineID); err != nil {
+	if err := exercise(ctx, vm, s.MachineID); err != nil {
 		return err
 	}
-	return s.vm.Pause(ctx)
+	return vm.Pause(ctx)
 }
 
 // abandon undoes a start that failed with cause.
 func (s *Slot) abandon(cause error) error {
 	var cleanup error
-	if s.vm != nil {
-		cleanup = s.vm.Destroy()
+	if vm := s.machine(); vm != nil {
+		cleanup = vm.Destroy()
 	}
 	s.manager.returnUID(s.UID)
 	s.recordExit(Exit{Reason: cause.Error(), Fault: true})

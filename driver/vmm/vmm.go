@@ -19,6 +19,9 @@ const (
 	NetworkBytesPerSecond = 400 << 20
 )
 
+// MaxStateBytes is far above any StateFile, and bounds what a hypervisor can make root write.
+const MaxStateBytes = 64 << 20
+
 // KernelArgs are common to the hypervisors. A panic ends the VM at once.
 const KernelArgs = "console=ttyS0 quiet loglevel=1 panic=-1 random.trust_cpu=on i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd"
 
@@ -44,6 +47,8 @@ type Spec struct {
 	BootDir string
 	// Snapshot is a directory to restore from. Empty boots the kernel.
 	Snapshot string
+	// Captured says that Snapshot is from Capture, and not from Save.
+	Captured bool
 }
 
 // Hypervisor makes VMs.
@@ -70,6 +75,9 @@ type VM interface {
 	// Save puts MemoryFile and StateFile of a booted, paused VM in dir. The VM
 	// must not run again.
 	Save(ctx context.Context, dir string) error
+	// Capture puts MemoryFile and StateFile of a restored, paused VM in dir, at a cost
+	// that follows what it has changed. The VM can run again, also after a failure.
+	Capture(ctx context.Context, pid int, dir string) error
 	// Close drops the connection and leaves the process alone.
 	Close()
 }

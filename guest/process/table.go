@@ -38,6 +38,9 @@ type Table struct {
 	// withOutput is the tail of finished whose output is still kept.
 	withOutput []*Command
 	outputKept int
+	frozen     bool
+	thawedAt   int64
+	thawed     sync.Cond
 }
 
 // NewTable starts reaping children and prepares the workload's cgroup.
@@ -46,7 +49,9 @@ func NewTable() (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{reaper: startReaper(), cgroups: cgroups, commands: map[string]*Command{}}, nil
+	t := &Table{reaper: startReaper(), cgroups: cgroups, commands: map[string]*Command{}}
+	t.thawed.L = &t.mu
+	return t, nil
 }
 
 // SetEnv sets the variables that every later command inherits.
@@ -68,6 +73,10 @@ func (t *Table) SetDefaultEnv(env map[string]string) {
 func (t *Table) Start(spec agent.Start, stdin []byte) (*Command, *output.Reader, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// A child would freeze before its exec, and hold the lock that a thaw needs.
+	for t.frozen {
+		t.thawed.Wait()
+	}
 	command, known := t.commands[spec.ID]
 	if !known {
 		if t.running.Load() >= maxRunning {

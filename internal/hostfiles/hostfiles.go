@@ -21,7 +21,7 @@ const Toolbox = "toolbox"
 
 const pageBytes = 4096
 
-var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng"}
+var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng", "tcp_diag"}
 
 // Install puts in place the kernel, an initramfs with the agent at guestPath, and
 // the base template. What is current is left untouched, which keeps base snapshots valid.

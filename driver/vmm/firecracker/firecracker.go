@@ -74,6 +74,9 @@ func (h *Hypervisor) Prepare(spec vmm.Spec, _ *netns.Namespace) (jail.Command, e
 	if err := spec.Furnish(root); err != nil {
 		return jail.Command{}, err
 	}
+	if err := cloneForCapture(root, spec); err != nil {
+		return jail.Command{}, err
+	}
 	if err := os.Symlink(root, rootLink(spec.Dir)); err != nil {
 		return jail.Command{}, err
 	}

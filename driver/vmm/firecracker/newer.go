@@ -27,9 +27,10 @@ func (v *vm) limitSerial(ctx context.Context) error {
 
 func (v *vm) loadSnapshot(ctx context.Context) error {
 	return v.put(ctx, "/snapshot/load", object{
-		"snapshot_path": "/" + vmm.StateFile,
-		"mem_backend":   object{"backend_type": "File", "backend_path": "/" + vmm.MemoryFile},
-		"resume_vm":     true,
+		"snapshot_path":     "/" + vmm.StateFile,
+		"mem_backend":       object{"backend_type": "File", "backend_path": "/" + vmm.MemoryFile},
+		"resume_vm":         true,
+		"track_dirty_pages": true,
 	})
 }
 

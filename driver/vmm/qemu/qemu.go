@@ -147,6 +147,9 @@ func (h *Hypervisor) argv(spec vmm.Spec) []string {
 		"-netdev", "tap,id=net,fd=4", "-device", "virtio-net-device,netdev=net,mac=" + agent.GuestMAC,
 		"-device", "virtio-rng-device",
 	}
+	if spec.Captured {
+		argv = append(argv, capturedArgs...)
+	}
 	if spec.Snapshot != "" {
 		return append(argv, "-S", "-incoming", "defer")
 	}

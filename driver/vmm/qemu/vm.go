@@ -13,6 +13,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
+// memoryMode is wide because QEMU opens the file for writing even to map it privately.
+const memoryMode = 0o666
+
 type vm struct {
 	dir     string
 	monitor monitor
@@ -33,6 +36,11 @@ func (v *vm) Start(ctx context.Context, spec vmm.Spec) error {
 		return err
 	}
 	defer state.Close()
+	if !spec.Captured {
+		if err := v.ignoreMemory(ctx); err != nil {
+			return err
+		}
+	}
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return err
@@ -44,6 +52,9 @@ func (v *vm) Start(ctx context.Context, spec vmm.Spec) error {
 }
 
 func (v *vm) Save(ctx context.Context, dir string) error {
+	if err := v.ignoreMemory(ctx); err != nil {
+		return err
+	}
 	state, err := os.OpenFile(filepath.Join(dir, vmm.StateFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
@@ -55,12 +66,15 @@ func (v *vm) Save(ctx context.Context, dir string) error {
 	if err = errors.Join(err, state.Close()); err != nil {
 		return fmt.Errorf("save: %w", err)
 	}
-	// QEMU opens the file for writing even to map it privately.
-	return vmm.Keep(filepath.Join(jailRoot(v.dir), vmm.MemoryFile), filepath.Join(dir, vmm.MemoryFile), 0o666)
+	return vmm.Keep(filepath.Join(jailRoot(v.dir), vmm.MemoryFile), filepath.Join(dir, vmm.MemoryFile), memoryMode)
 }
 
-// migrate moves the devices' state through a pipe, which every QEMU version
-// accepts. Memory stays where it is, in its file.
+// ignoreMemory leaves memory where it is, in its file.
+func (v *vm) ignoreMemory(ctx context.Context) error {
+	return v.monitor.run(ctx, command{Name: "migrate-set-capabilities", Arguments: object{"capabilities": []object{{"capability": "x-ignore-shared", "state": true}}}}, nil)
+}
+
+// migrate moves the devices' state through a pipe, which every QEMU version accepts.
 func (v *vm) migrate(ctx context.Context, verb string, theirs, ours *os.File, transfer func() error) error {
 	defer ours.Close()
 	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
@@ -68,13 +82,8 @@ func (v *vm) migrate(ctx context.Context, verb string, theirs, ours *os.File, tr
 	if err = errors.Join(err, theirs.Close()); err != nil {
 		return err
 	}
-	for _, c := range []command{
-		{Name: "migrate-set-capabilities", Arguments: object{"capabilities": []object{{"capability": "x-ignore-shared", "state": true}}}},
-		{Name: verb, Arguments: object{"uri": "fd:state"}},
-	} {
-		if err := v.monitor.run(ctx, c, nil); err != nil {
-			return err
-		}
+	if err := v.monitor.run(ctx, command{Name: verb, Arguments: object{"uri": "fd:state"}}, nil); err != nil {
+		return err
 	}
 	if err := transfer(); err != nil {
 		return err
