@@ -60,6 +60,21 @@ func (c *Client) SandboxEvents(ctx context.Context, id string) ([]SandboxEvent, 
 	return page.Items, err
 }
 
+// UpdateSandbox renews a sandbox's time to live, or changes its settings.
+func (c *Client) UpdateSandbox(ctx context.Context, id string, update UpdateSandbox) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPatch, sandboxPath(id), update)
+}
+
+// PauseSandbox returns once the VM has stopped.
+func (c *Client) PauseSandbox(ctx context.Context, id string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(id)+"/pause", nil)
+}
+
+// WakeSandbox returns once the sandbox runs, with the right time.
+func (c *Client) WakeSandbox(ctx context.Context, id string) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(id)+"/wake", nil)
+}
+
 // DeleteSandbox returns once the VM and its files are gone. It may be repeated.
 func (c *Client) DeleteSandbox(ctx context.Context, id string) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, sandboxPath(id), nil)

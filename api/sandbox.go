@@ -10,10 +10,18 @@ type State string
 const (
 	StateCreating State = "creating"
 	StateRunning  State = "running"
+	StatePausing  State = "pausing"
+	StatePaused   State = "paused"
+	StateWaking   State = "waking"
 	StateFailed   State = "failed"
 	StateDeleting State = "deleting"
 	StateDeleted  State = "deleted"
 )
+
+// HasVM reports whether a sandbox in this state is ready and holds a slot, running or not.
+func (s State) HasVM() bool {
+	return s == StateRunning || s == StatePausing || s == StatePaused || s == StateWaking
+}
 
 // DefaultTemplate is used when a request or a job names none.
 const DefaultTemplate = "base"
@@ -34,13 +42,22 @@ type CreateSandbox struct {
 	Metadata    map[string]string `json:"metadata,omitempty" doc:"Your own labels, which lists can filter by."`
 	UserID      string            `json:"user_id,omitempty" maxLength:"256" doc:"Your application's end user."`
 	Network     *Network          `json:"network,omitempty" doc:"What the sandbox may reach. Unset, it has no network."`
+	TTLSeconds  int               `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Delete it this long after it is ready, unless renewed. Unset or 0 is never."`
+	AutoWake    *bool             `json:"auto_wake,omitempty" doc:"Whether a command wakes it from a pause. Defaults to true."`
 	WaitSeconds *float64          `json:"wait_seconds,omitempty" minimum:"0" maximum:"600" doc:"How long to wait when no sandbox is warm. Unset, the wait is 120 s, cut to 5 s once the cluster reports no room."`
+}
+
+// UpdateSandbox changes the fields that are not nil.
+type UpdateSandbox struct {
+	TTLSeconds *int              `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Delete it this long from now. 0 is never."`
+	AutoWake   *bool             `json:"auto_wake,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitzero" required:"false" doc:"Replaces all of its labels."`
 }
 
 // Sandbox is one microVM and its record.
 type Sandbox struct {
 	ID         string            `json:"id"`
-	State      State             `json:"state" enum:"creating,running,failed,deleting,deleted"`
+	State      State             `json:"state" enum:"creating,running,pausing,paused,waking,failed,deleting,deleted"`
 	Reason     string            `json:"reason,omitempty" doc:"Why it is in this state."`
 	Template   string            `json:"template"`
 	Pool       string            `json:"pool,omitempty"`
@@ -50,6 +67,8 @@ type Sandbox struct {
 	Metadata   map[string]string `json:"metadata"`
 	UserID     string            `json:"user_id,omitempty"`
 	Network    *Network          `json:"network,omitempty"`
+	AutoWake   bool              `json:"auto_wake"`
+	ExpiresAt  *time.Time        `json:"expires_at,omitempty"`
 	CreatedAt  time.Time         `json:"created_at"`
 	UpdatedAt  time.Time         `json:"updated_at"`
 }

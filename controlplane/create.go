@@ -58,6 +58,7 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 			ID: store.NewID("s"), Project: caller.Project, Pool: chosen.Name, Shape: chosen.Shape,
 			Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network,
 			Deadline: time.Now().Add(defaultWait), Announced: caller.Async,
+			TTL: time.Duration(create.TTLSeconds) * time.Second, AutoWake: create.AutoWake == nil || *create.AutoWake,
 		}
 		if create.WaitSeconds != nil {
 			row.Deadline, row.Patient = time.Now().Add(seconds(*create.WaitSeconds)), true
@@ -114,7 +115,7 @@ func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sa
 // settleCreate undoes a create that has not ended in a running sandbox.
 func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (store.Sandbox, error) {
 	switch {
-	case cause == nil && row.State == api.StateRunning:
+	case cause == nil && row.State.HasVM():
 		return row, nil
 	case s.life.Err() != nil:
 		return row, api.Problemf(api.CodeUnavailable, "this replica of the control plane is stopping; try again")
@@ -130,7 +131,7 @@ func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (st
 			err = s.store.Forget(ctx, row.Ref())
 		}
 		if errors.Is(err, store.ErrConflict) {
-			if current, err := s.store.Sandbox(ctx, row.ID); err == nil && current.State == api.StateRunning {
+			if current, err := s.store.Sandbox(ctx, row.ID); err == nil && current.State.HasVM() {
 				return current, nil
 			}
 			return row, cause

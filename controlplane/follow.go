@@ -47,6 +47,7 @@ type follower struct {
 }
 
 func (f *follower) run(ctx context.Context) (api.Command, error) {
+	f.guest.keepalive = f.keepalive
 	var status agent.Status
 	err := f.guest.call(ctx, func(guest agent.Client) (err error) {
 		for {
@@ -106,17 +107,19 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 			}
 			return nil
 		},
-		Keepalive: func() error {
-			if f.started == nil {
-				return nil
-			}
-			return deliver(f.sink.Keepalive)
-		},
+		Keepalive: func() error { return deliver(f.keepalive) },
 	}
 	if f.start != nil {
 		return guest.Start(ctx, *f.start, f.stdin, stream)
 	}
 	return guest.Attach(ctx, f.id, f.offset, stream)
+}
+
+func (f *follower) keepalive() error {
+	if f.started == nil {
+		return nil
+	}
+	return f.sink.Keepalive()
 }
 
 func (f *follower) pass(output agent.Output) error {

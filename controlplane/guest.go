@@ -15,6 +15,8 @@ import (
 // even one that comes just before a keepalive is due.
 const guestPatience = 30*time.Second + agent.KeepaliveInterval
 
+const pausedPollInterval = 500 * time.Millisecond
+
 // refusals are the only codes that a guest may put in an answer.
 var refusals = map[agent.Code]api.Code{
 	agent.CodeInvalid:            api.CodeInvalidRequest,
@@ -34,6 +36,8 @@ type guest struct {
 	row     store.Sandbox
 	// heardAt is when the guest last showed life, or when the request began.
 	heardAt time.Time
+	// keepalive, if set, tells the caller that it is still being waited for.
+	keepalive func() error
 }
 
 // callerError marks a failure on the caller's side, which no retry mends.
@@ -41,8 +45,8 @@ type callerError struct{ error }
 
 func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, error) {
 	row, err := s.owned(ctx, caller, id)
-	if err == nil && row.State != api.StateRunning {
-		err = notRunning(row)
+	if err == nil {
+		row, err = s.rouse(ctx, row)
 	}
 	return &guest{service: s, row: row, heardAt: time.Now()}, err
 }
@@ -63,14 +67,40 @@ func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
 			return api.Problemf(api.CodeGuestFault, "the sandbox's agent failed: %v", err)
 		case api.CodeOf(err) == api.CodeSandboxNotRunning:
 			// The host has said so, and the comparison with it need not be waited for.
-			_ = g.service.markLost(ctx, g.row.Ref(), err.Error())
+			_ = g.service.markLost(ctx, store.Placement{Sandbox: g.row.Ref(), State: api.StateRunning}, err.Error())
 		}
-		if row, err := g.service.store.Sandbox(ctx, g.row.ID); err == nil && row.State != api.StateRunning {
-			return notRunning(row)
+		if err := g.awaitRunning(ctx); err != nil {
+			return err
 		}
 		if time.Since(g.heardAt) > guestPatience || !beacon.Sleep(ctx, pause) {
 			g.service.log.Warn("cannot reach a guest", "sandbox", g.row.ID, "host", g.row.Host, "error", err)
 			return api.Problemf(api.CodeUnavailable, "sandbox %s cannot be reached on host %s; its commands may still be running", g.row.ID, g.row.Host)
+		}
+	}
+}
+
+// awaitRunning sits out a pause. A call that was in progress does not wake the
+// sandbox, or no stream could be left open across one.
+func (g *guest) awaitRunning(ctx context.Context) error {
+	for told := time.Now(); ; {
+		row, err := g.service.store.Sandbox(ctx, g.row.ID)
+		switch {
+		case err != nil:
+			return ctx.Err()
+		case !row.State.HasVM():
+			return notRunning(row)
+		case row.State == api.StateRunning:
+			if row.Step != g.row.Step {
+				g.row, g.heardAt = row, time.Now()
+			}
+			return nil
+		case g.keepalive != nil && time.Since(told) > agent.KeepaliveInterval:
+			if told = time.Now(); g.keepalive() != nil {
+				return context.Canceled
+			}
+		}
+		if g.heardAt = time.Now(); !beacon.Sleep(ctx, pausedPollInterval) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -57,6 +57,7 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	duties.Go(func() { s.repeat(ctx, "refill pools", time.Second, nudged, refiller.Refill) })
 	duties.Go(func() { s.repeat(ctx, "collect slots' jobs", 500*time.Millisecond, nil, refiller.Collect) })
 	duties.Go(func() { s.repeat(ctx, "resume transitions", time.Second, nil, s.resumeInterrupted) })
+	duties.Go(func() { s.repeat(ctx, "expire sandboxes", time.Second, nil, s.expireSandboxes) })
 	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, s.compareHosts) })
 	duties.Go(func() {
 		s.repeat(ctx, "compare gateways", time.Second, nil, s.eachGateway("compare a gateway", s.compareGateway))
@@ -103,12 +104,20 @@ func (s *Service) resumeInterrupted(ctx context.Context) error {
 
 // finishLater completes a transition through the code that a request uses.
 func (s *Service) finishLater(row store.Sandbox) {
-	s.inBackground(store.Placement{Sandbox: hostapi.Sandbox{ID: row.ID}, State: row.State}, func() {
+	type transition struct {
+		id    string
+		state api.State
+		step  int64
+	}
+	s.inBackground(transition{row.ID, row.State, row.Step}, func() {
 		var err error
-		if row.State == api.StateCreating {
+		switch row.State {
+		case api.StateCreating:
 			_, err = s.resumeCreate(s.life, row)
-		} else {
+		case api.StateDeleting:
 			err = s.finishDelete(s.life, row)
+		default:
+			_, err = s.finishStep(s.life, row)
 		}
 		if err != nil {
 			s.log.Warn("a transition did not complete", "sandbox", row.ID, "state", row.State, "error", err)
@@ -155,11 +164,11 @@ func (s *Service) compareHost(ctx context.Context, host string) error {
 		case placement.State == api.StateFailed && slot.State == hostapi.SlotClaimed:
 			// The create was given up without hearing that its claim had landed.
 			errs = append(errs, s.fleet.Slots(host).Release(ctx, placement.Sandbox))
-		case placement.State != api.StateRunning:
+		case !placement.State.HasVM():
 		case !present:
-			errs = append(errs, s.markLost(ctx, placement.Sandbox, "its host no longer has it"))
+			errs = append(errs, s.markLost(ctx, placement, "its host no longer has it"))
 		case slot.State == hostapi.SlotEnded:
-			errs = append(errs, s.markLost(ctx, placement.Sandbox, slot.Reason))
+			errs = append(errs, s.markLost(ctx, placement, slot.Reason))
 		}
 	}
 	for _, slot := range held {
@@ -168,8 +177,8 @@ func (s *Service) compareHost(ctx context.Context, host string) error {
 	return errors.Join(errs...)
 }
 
-func (s *Service) markLost(ctx context.Context, sandbox hostapi.Sandbox, reason string) error {
-	err := s.store.MarkFailed(ctx, store.Placement{Sandbox: sandbox, State: api.StateRunning}, reason)
+func (s *Service) markLost(ctx context.Context, sandbox store.Placement, reason string) error {
+	err := s.store.MarkFailed(ctx, sandbox, reason)
 	if errors.Is(err, store.ErrConflict) {
 		return nil
 	} else if err == nil {

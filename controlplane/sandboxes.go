@@ -73,7 +73,11 @@ func describe(row store.Sandbox) api.Sandbox {
 	sandbox := api.Sandbox{
 		ID: row.ID, State: row.State, Reason: row.Reason,
 		Template: row.Shape.Template, Resources: row.Shape.Resources, Hypervisor: row.Hypervisor, Host: row.Host,
-		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, CreatedAt: row.CreatedAt.UTC(), UpdatedAt: row.UpdatedAt.UTC(),
+		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, AutoWake: row.AutoWake,
+		CreatedAt: row.CreatedAt.UTC(), UpdatedAt: row.UpdatedAt.UTC(),
+	}
+	if row.ExpiresAt != nil {
+		sandbox.ExpiresAt = new(row.ExpiresAt.UTC())
 	}
 	if !pool.IsImplicit(row.Pool) {
 		sandbox.Pool = row.Pool

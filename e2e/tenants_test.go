@@ -21,7 +21,7 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 	document := decode[struct{ Paths map[string]map[string]any }](t, request(t, http.MethodGet, "/openapi.json", "", "Authorization", ""), http.StatusOK)
 	Contains(t, "the document", string(Must(json.Marshal(document))(t)), "/sandboxes/{id}/commands/{cid}/events")
 
-	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "network": `{"allow": ["*"]}`}
+	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "{id}": `{}`, "network": `{"allow": ["*"]}`}
 	for pattern, operations := range document.Paths {
 		for method := range operations {
 			path := strings.NewReplacer("{id}", sandbox, "{cid}", command).Replace(pattern)

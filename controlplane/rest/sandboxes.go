@@ -51,11 +51,22 @@ type lifecycleOutput struct {
 }
 
 type listInput struct {
-	State    string   `query:"state" enum:"creating,running,failed,deleting,deleted" doc:"Unset lists all but deleted."`
+	State    string   `query:"state" enum:"creating,running,pausing,paused,waking,failed,deleting,deleted" doc:"Unset lists all but deleted."`
 	UserID   string   `query:"user_id"`
 	Metadata []string `query:"metadata,explode" doc:"key=value. Repeat it to require several."`
 	Cursor   string   `query:"cursor" maxLength:"64"`
 	Limit    int      `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+}
+
+type updateInput struct {
+	SandboxPath
+	Body api.UpdateSandbox
+}
+
+type stepInput struct {
+	SandboxPath
+	Idempotent
+	Preference
 }
 
 type deleteInput struct {
@@ -84,6 +95,18 @@ func (s *server) routeSandboxes() {
 		OperationID: "deleteSandbox", Method: http.MethodDelete, Path: "/sandboxes/{id}", DefaultStatus: http.StatusNoContent, Responses: accepted(),
 		Summary: "End a sandbox and remove its files",
 	}, s.deleteSandbox)
+	route(s, huma.Operation{OperationID: "updateSandbox", Method: http.MethodPatch, Path: "/sandboxes/{id}", Summary: "Renew a sandbox's time to live, or change its settings"},
+		func(ctx context.Context, caller controlplane.Caller, in *updateInput) (*body[api.Sandbox], error) {
+			return reply(s.service.UpdateSandbox(ctx, caller, in.Sandbox, in.Body))
+		})
+	route(s, huma.Operation{
+		OperationID: "pauseSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/pause", DefaultStatus: http.StatusOK, Responses: accepted(),
+		Summary: "Stop a sandbox's VM where it is",
+	}, step(s.service.PauseSandbox))
+	route(s, huma.Operation{
+		OperationID: "wakeSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/wake", DefaultStatus: http.StatusOK, Responses: accepted(),
+		Summary: "Let a paused sandbox run on",
+	}, step(s.service.WakeSandbox))
 	route(s, huma.Operation{OperationID: "listSandboxEvents", Method: http.MethodGet, Path: "/sandboxes/{id}/events", Summary: "List a sandbox's changes of state"},
 		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Page[api.SandboxEvent]], error) {
 			return wholeList(s.service.SandboxEvents(ctx, caller, in.Sandbox))
@@ -106,6 +129,18 @@ func (s *server) createSandbox(ctx context.Context, caller controlplane.Caller, 
 		out.Status = http.StatusAccepted
 	}
 	return out, err
+}
+
+func step(call func(context.Context, controlplane.Caller, string) (api.Sandbox, error)) func(context.Context, controlplane.Caller, *stepInput) (*lifecycleOutput, error) {
+	return func(ctx context.Context, caller controlplane.Caller, in *stepInput) (*lifecycleOutput, error) {
+		caller = in.Preference.on(in.Idempotent.on(caller))
+		sandbox, err := call(ctx, caller, in.Sandbox)
+		out := &lifecycleOutput{Status: http.StatusOK, Location: prefix + "/sandboxes/" + sandbox.ID, Body: sandbox}
+		if caller.Async {
+			out.Status = http.StatusAccepted
+		}
+		return out, err
+	}
 }
 
 func (s *server) listSandboxes(ctx context.Context, caller controlplane.Caller, in *listInput) (*body[api.Page[api.Sandbox]], error) {

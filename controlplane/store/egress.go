@@ -71,12 +71,12 @@ func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (m
 	return byHost, err
 }
 
-// SetNetwork returns ErrConflict unless the change's sandbox is running.
+// SetNetwork returns ErrConflict unless the change's sandbox has a VM.
 func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (version int64, err error) {
 	err = s.audited(ctx, &change, func(tx pgx.Tx) error {
 		row, err := one[struct{ Version int64 }](ctx, tx, ErrConflict, `
 			UPDATE sandboxes SET network = $2, network_version = network_version + 1
-			WHERE id = $1 AND state = 'running' RETURNING network_version`, change.Sandbox, network)
+			WHERE id = $1 AND`+hasVM+`RETURNING network_version`, change.Sandbox, network)
 		version = row.Version
 		return err
 	})

@@ -26,11 +26,16 @@ type Sandbox struct {
 	Patient, Announced   bool
 	CreatedAt, UpdatedAt time.Time
 	// Network is nil until the sandbox first has one.
-	Network *api.Network
+	Network   *api.Network
+	Step      int64
+	AutoWake  bool
+	ExpiresAt *time.Time
+	// TTL is read only by InsertSandbox, so that the database's clock sets the expiry.
+	TTL time.Duration `db:"-"`
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
-	host, hypervisor, deadline, patient, announced, created_at, updated_at, network `
+	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, step, auto_wake, expires_at `
 
 // Ref names the sandbox to its host.
 func (s Sandbox) Ref() hostapi.Sandbox { return hostapi.Sandbox{ID: s.ID, Generation: s.Generation} }

@@ -29,11 +29,13 @@ func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt
 			INSERT INTO idempotency_keys (project_id, key, request_hash, subject) SELECT $2, $12, $13, $1 WHERE $12 <> ''
 			ON CONFLICT DO NOTHING RETURNING 1
 		)
-		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network, settled_network)
-		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14 WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
+		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network, settled_network,
+			auto_wake, expires_at)
+		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14, $15, now() + nullif($16::interval, '0')
+		WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,
-		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network)
+		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network, row.AutoWake, row.TTL)
 }
 
 // Retarget points a create at another attempt. The new generation fences off
@@ -54,7 +56,7 @@ func (s *Store) MarkRunning(ctx context.Context, sandbox hostapi.Sandbox, slot h
 		), claimed AS (
 			UPDATE slots SET state = 'claimed' WHERE job = $3 AND state = 'spare' AND EXISTS (SELECT FROM waiting) RETURNING 1
 		)
-		UPDATE sandboxes SET state = 'running', slot_job = $3, hypervisor = $4, updated_at = now()
+		UPDATE sandboxes SET state = 'running', slot_job = $3, hypervisor = $4, updated_at = now(), expires_at = expires_at + (now() - created_at)
 		WHERE id = $1 AND EXISTS (SELECT FROM claimed) RETURNING`+sandboxColumns,
 		sandbox.ID, sandbox.Generation, slot.Job, slot.Hypervisor)
 }
@@ -85,10 +87,13 @@ func (s *Store) MarkFailed(ctx context.Context, seen Placement, reason string) e
 		)`+retiringItsSlot, seen.ID, seen.Generation, seen.State, reason)
 }
 
+// deleting also supersedes the sandbox's policy, with none.
+const deleting = ` state = 'deleting', network_version = network_version + 1, updated_at = now(), touched_at = now() `
+
 // MarkDeleting records the intent to delete. ErrConflict means that it is deleted.
 func (s *Store) MarkDeleting(ctx context.Context, id, reason string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET state = 'deleting', reason = $2, network_version = network_version + 1, updated_at = now(), touched_at = now()
+		UPDATE sandboxes SET`+deleting+`, reason = $2
 		WHERE id = $1 AND state <> 'deleted' RETURNING`+sandboxColumns, id, reason)
 }
 
@@ -110,5 +115,5 @@ func (s *Store) Touch(ctx context.Context, id string) error {
 func (s *Store) AdoptInterrupted(ctx context.Context, idle time.Duration) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `
 		UPDATE sandboxes SET touched_at = now()
-		WHERE state IN ('creating', 'deleting') AND touched_at < now() - $1::interval RETURNING`+sandboxColumns, idle)
+		WHERE state IN ('creating', 'pausing', 'waking', 'deleting') AND touched_at < now() - $1::interval RETURNING`+sandboxColumns, idle)
 }

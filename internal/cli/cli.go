@@ -55,7 +55,7 @@ func Main() int {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.list(), a.remove(), a.pool()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.list(), a.pause(), a.wake(), a.renew(), a.remove(), a.pool()}},
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
 		{"Operators:", []*cobra.Command{a.key(), a.vault(), serve(), a.supervise()}},

@@ -18,7 +18,8 @@ import (
 type createFlags struct {
 	request       api.CreateSandbox
 	env, metadata []string
-	wait          time.Duration
+	wait, ttl     time.Duration
+	autoWake      bool
 	waitGiven     func() bool
 	network       *networkFlags
 }
@@ -34,6 +35,8 @@ func addCreateFlags(command *cobra.Command) *createFlags {
 	flags.StringVar(&f.request.UserID, "user-id", "", "your application's end user")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "a variable for every command, as NAME=value")
 	flags.StringArrayVarP(&f.metadata, "metadata", "m", nil, "a label, as NAME=value")
+	flags.DurationVar(&f.ttl, "ttl", 0, "delete it after this long, unless it is renewed")
+	flags.BoolVar(&f.autoWake, "auto-wake", true, "let a command wake it from a pause")
 	flags.DurationVar(&f.wait, "wait", 0, "how long to wait when no sandbox is warm")
 	return f
 }
@@ -49,6 +52,7 @@ func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandb
 	if f.network.given() {
 		f.request.Network = &network
 	}
+	f.request.TTLSeconds, f.request.AutoWake = wholeSeconds(f.ttl), &f.autoWake
 	if f.waitGiven() {
 		f.request.WaitSeconds = new(f.wait.Seconds())
 	}

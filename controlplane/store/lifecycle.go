@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// hasVM is api.State.HasVM in SQL.
+const hasVM = ` state IN ('running', 'pausing', 'paused', 'waking') `
+
+// BeginStep records the intent to pause or to wake, as the state between and the
+// state after. It overtakes the opposite intent, and joins the same one. ErrConflict
+// means that the sandbox is there already, or has no VM.
+func (s *Store) BeginStep(ctx context.Context, id string, between, after api.State, reason string) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		UPDATE sandboxes SET step = step + (state <> $2)::int, state = $2, reason = $4, updated_at = now(), touched_at = now()
+		WHERE id = $1 AND state <> $3 AND`+hasVM+`RETURNING`+sandboxColumns, id, between, after, reason)
+}
+
+// FinishStep returns ErrConflict if the step has been overtaken. It may be repeated.
+func (s *Store) FinishStep(ctx context.Context, row Sandbox, after api.State) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		UPDATE sandboxes SET state = $3, updated_at = now() WHERE id = $1 AND step = $2 AND`+hasVM+`RETURNING`+sandboxColumns,
+		row.ID, row.Step, after)
+}
+
+// Update changes the settings that are not nil. A ttl counts from now, and 0 is none.
+// ErrConflict means that the sandbox is being deleted, or has been.
+func (s *Store) Update(ctx context.Context, id string, ttl *time.Duration, autoWake *bool, metadata map[string]string) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		UPDATE sandboxes SET auto_wake = coalesce($3, auto_wake), metadata = coalesce($4, metadata), updated_at = now(),
+			expires_at = CASE WHEN $2::interval IS NULL THEN expires_at WHEN $2 > '0' THEN `+ttlStart+` + $2 END
+		WHERE id = $1 AND state NOT IN ('deleting', 'deleted') RETURNING`+sandboxColumns, id, ttl, autoWake, metadata)
+}
+
+// ttlStart is created_at until a create is done, which then moves the expiry on by
+// the time that it took.
+const ttlStart = `CASE state WHEN 'creating' THEN created_at ELSE now() END`
+
+// Expire records the intent to delete the sandboxes whose time has run out.
+func (s *Store) Expire(ctx context.Context) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s.db, `
+		UPDATE sandboxes SET`+deleting+`, reason = 'its time to live ran out'
+		WHERE expires_at < now() AND state <> 'deleted' AND state NOT IN ('creating', 'deleting') RETURNING`+sandboxColumns)
+}
