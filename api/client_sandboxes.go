@@ -39,6 +39,15 @@ func (c *Client) Sandbox(ctx context.Context, id string) (Sandbox, error) {
 
 // Sandboxes returns one page of the project's sandboxes, newest first.
 func (c *Client) Sandboxes(ctx context.Context, filter SandboxFilter) (Page[Sandbox], error) {
+	return call[Page[Sandbox]](ctx, c, http.MethodGet, filter.path(), nil)
+}
+
+// DeleteSandboxes deletes all that match. The filter must not be empty, nor have a Cursor or a Limit.
+func (c *Client) DeleteSandboxes(ctx context.Context, filter SandboxFilter) (Deleted, error) {
+	return call[Deleted](ctx, c, http.MethodDelete, filter.path(), nil)
+}
+
+func (filter SandboxFilter) path() string {
 	query := url.Values{}
 	for name, value := range map[string]string{"state": string(filter.State), "user_id": filter.UserID, "cursor": filter.Cursor} {
 		if value != "" {
@@ -51,7 +60,7 @@ func (c *Client) Sandboxes(ctx context.Context, filter SandboxFilter) (Page[Sand
 	for key, value := range filter.Metadata {
 		query.Add("metadata", key+"="+value)
 	}
-	return call[Page[Sandbox]](ctx, c, http.MethodGet, "/sandboxes?"+query.Encode(), nil)
+	return "/sandboxes?" + query.Encode()
 }
 
 // SandboxEvents lists a sandbox's changes of state, oldest first.

@@ -89,6 +89,11 @@ type SandboxFilter struct {
 	Limit    int
 }
 
+// Deleted lists the sandboxes that a filter deleted.
+type Deleted struct {
+	IDs []string `json:"ids" nullable:"false"`
+}
+
 // Pool is a warm pool as the control plane sees it.
 type Pool struct {
 	Name       string    `json:"name"`

@@ -1,9 +1,13 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
@@ -12,6 +16,8 @@ import (
 
 // releasePatience covers a restart of the host's service or driver.
 const releasePatience = 10 * time.Second
+
+const deletesAtOnce = 16
 
 // DeleteSandbox ends a sandbox's VM and removes its files. Its record stays.
 func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (api.Sandbox, error) {
@@ -31,6 +37,39 @@ func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (
 	default:
 		return describe(row), s.finishDelete(s.life, row)
 	}
+}
+
+// DeleteSandboxes deletes all that match a filter, and returns their ids.
+func (s *Service) DeleteSandboxes(ctx context.Context, caller Caller, filter api.SandboxFilter) (api.Deleted, error) {
+	deleted := api.Deleted{IDs: []string{}}
+	if filter.State == "" && filter.UserID == "" && len(filter.Metadata) == 0 {
+		return deleted, invalid("give state, user_id or metadata, to say which sandboxes to delete")
+	}
+	if err := cmp.Or(checkText("user_id", filter.UserID), checkMetadata(filter.Metadata)); err != nil {
+		return deleted, err
+	}
+	rows, err := s.store.MarkAllDeleting(ctx, caller.Project, filter, "a caller asked for its deletion, by a filter")
+	if err != nil {
+		return deleted, err
+	}
+	var deletes errgroup.Group
+	deletes.SetLimit(deletesAtOnce)
+	var failed atomic.Bool
+	for _, row := range rows {
+		if deleted.IDs = append(deleted.IDs, row.ID); caller.Async {
+			s.finishLater(row)
+			continue
+		}
+		deletes.Go(func() (err error) {
+			// After one failure the leader does the rest, and the caller need not wait.
+			if !failed.Load() {
+				err = s.finishDelete(s.life, row)
+			}
+			failed.CompareAndSwap(false, err != nil)
+			return err
+		})
+	}
+	return deleted, deletes.Wait()
 }
 
 func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {

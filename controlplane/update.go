@@ -31,7 +31,7 @@ func (s *Service) UpdateSandbox(ctx context.Context, caller Caller, id string, u
 }
 
 func (s *Service) expireSandboxes(ctx context.Context) error {
-	rows, err := s.store.Expire(ctx)
+	rows, err := s.store.Expire(ctx, s.failedRetention)
 	for _, row := range rows {
 		s.finishLater(row)
 	}

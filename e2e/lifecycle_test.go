@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -139,4 +140,36 @@ func TestATimeToLiveEndsInADeleteUnlessRenewed(t *testing.T) {
 	relabelled := Must(client.UpdateSandbox(t.Context(), kept.ID, api.UpdateSandbox{Metadata: map[string]string{}}))(t)
 	Equal(t, "what is left after new labels", fmt.Sprint(relabelled.State, relabelled.Metadata, relabelled.ExpiresAt), fmt.Sprint(api.StateRunning, map[string]string{}, kept.ExpiresAt))
 	Equal(t, "the expiry once removed", Must(client.UpdateSandbox(t.Context(), kept.ID, api.UpdateSandbox{TTLSeconds: new(0)}))(t).ExpiresAt, nil)
+}
+
+func TestAFilterDeletesMany(t *testing.T) {
+	batch, other := map[string]string{"batch": "a"}, newTenant(t, "bulk", "other", false)
+	spared := []*guest{
+		newGuestOf(t, client, api.CreateSandbox{Metadata: map[string]string{"batch": "b"}}), newGuestOf(t, other, api.CreateSandbox{Metadata: batch}),
+	}
+	doomed := []string{create(t, api.CreateSandbox{Metadata: batch}).ID, create(t, api.CreateSandbox{Metadata: batch}).ID}
+	Must(client.PauseSandbox(t.Context(), doomed[0]))(t)
+	for _, query := range []string{"", "?user_id=", "?state=running&user_id=", "?metadata=batch", "?limit=1&state=running"} {
+		decode[api.Problem](t, request(t, http.MethodDelete, "/sandboxes"+query, ""), http.StatusBadRequest)
+	}
+	Equal(t, "the output", outputOf(t, yurt("rm", "-m", "batch=a")), "Deleted 2.")
+	for _, id := range doomed {
+		Equal(t, "the state", Must(client.Sandbox(t.Context(), id))(t).State, api.StateDeleted)
+	}
+	for _, g := range spared {
+		Equal(t, "the output", g.try(t, "echo spared"), "spared")
+	}
+}
+
+func TestAFailedSandboxIsKeptForTheRetention(t *testing.T) {
+	running, failed := create(t, api.CreateSandbox{}).ID, create(t, api.CreateSandbox{}).ID
+	disk, pid := slotOf(t, failed)
+	kill(t, pid)
+	awaitState(t, failed, api.StateFailed)
+	t.Cleanup(func() { Check(t, up("--failed-retention", "0")) })
+	Check(t, up("--failed-retention", "1s"))
+	Contains(t, "the reason", awaitState(t, failed, api.StateDeleted).Reason, "kept for long enough")
+	_, err := os.Stat(disk)
+	Equal(t, "whether its files are gone", os.IsNotExist(err), true)
+	Equal(t, "the output", sh(t, running, "echo spared"), "spared")
 }

@@ -3,6 +3,7 @@ package rest
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -25,7 +26,7 @@ func (*OwnerQuery) Resolve(ctx huma.Context) []error { return requireValues(ctx)
 func requireValues(ctx huma.Context) (errs []error) {
 	url := ctx.URL()
 	for name, values := range url.Query() {
-		if name != "cursor" && (len(values) != 1 || values[0] == "") {
+		if name != "cursor" && (len(values) > 1 && name != "metadata" || slices.Contains(values, "")) {
 			errs = append(errs, &huma.ErrorDetail{Location: "query." + name, Message: "give it one value, or leave it out"})
 		}
 	}

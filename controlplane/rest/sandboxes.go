@@ -50,14 +50,6 @@ type lifecycleOutput struct {
 	Body     api.Sandbox
 }
 
-type listInput struct {
-	State    string   `query:"state" enum:"creating,running,pausing,paused,waking,failed,deleting,deleted" doc:"Unset lists all but deleted."`
-	UserID   string   `query:"user_id"`
-	Metadata []string `query:"metadata,explode" doc:"key=value. Repeat it to require several."`
-	Cursor   string   `query:"cursor" maxLength:"64"`
-	Limit    int      `query:"limit" minimum:"1" maximum:"1000" default:"100"`
-}
-
 type updateInput struct {
 	SandboxPath
 	Body api.UpdateSandbox
@@ -74,25 +66,31 @@ type deleteInput struct {
 	Preference
 }
 
-func (s *server) routeSandboxes() {
-	accepted := func() map[string]*huma.Response {
-		return map[string]*huma.Response{
-			"202":     {Description: "Recorded; poll the sandbox.", Content: map[string]*huma.MediaType{"application/json": {Schema: schemaOf[api.Sandbox](s)}}},
-			"default": s.problemResponse(),
-		}
+// accepted describes the answer under Prefer: respond-async.
+func accepted[Body any](s *server) map[string]*huma.Response {
+	return map[string]*huma.Response{
+		"202":     {Description: "Recorded; poll for the result.", Content: map[string]*huma.MediaType{"application/json": {Schema: schemaOf[Body](s)}}},
+		"default": s.problemResponse(),
 	}
+}
+
+func (s *server) routeSandboxes() {
 	route(s, huma.Operation{
-		OperationID: "createSandbox", Method: http.MethodPost, Path: "/sandboxes", DefaultStatus: http.StatusCreated, Responses: accepted(),
+		OperationID: "createSandbox", Method: http.MethodPost, Path: "/sandboxes", DefaultStatus: http.StatusCreated, Responses: accepted[api.Sandbox](s),
 		Summary: "Create a sandbox that is ready to run a command",
 	}, s.createSandbox)
 	route(s, huma.Operation{OperationID: "listSandboxes", Method: http.MethodGet, Path: "/sandboxes", Summary: "List sandboxes, newest first"},
 		s.listSandboxes)
+	route(s, huma.Operation{
+		OperationID: "deleteSandboxes", Method: http.MethodDelete, Path: "/sandboxes", DefaultStatus: http.StatusOK, Responses: accepted[api.Deleted](s),
+		Summary: "Delete every sandbox that matches a filter",
+	}, s.deleteSandboxes)
 	route(s, huma.Operation{OperationID: "getSandbox", Method: http.MethodGet, Path: "/sandboxes/{id}", Summary: "Describe a sandbox"},
 		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Sandbox], error) {
 			return reply(s.service.Sandbox(ctx, caller, in.Sandbox))
 		})
 	route(s, huma.Operation{
-		OperationID: "deleteSandbox", Method: http.MethodDelete, Path: "/sandboxes/{id}", DefaultStatus: http.StatusNoContent, Responses: accepted(),
+		OperationID: "deleteSandbox", Method: http.MethodDelete, Path: "/sandboxes/{id}", DefaultStatus: http.StatusNoContent, Responses: accepted[api.Sandbox](s),
 		Summary: "End a sandbox and remove its files",
 	}, s.deleteSandbox)
 	route(s, huma.Operation{OperationID: "updateSandbox", Method: http.MethodPatch, Path: "/sandboxes/{id}", Summary: "Renew a sandbox's time to live, or change its settings"},
@@ -100,11 +98,11 @@ func (s *server) routeSandboxes() {
 			return reply(s.service.UpdateSandbox(ctx, caller, in.Sandbox, in.Body))
 		})
 	route(s, huma.Operation{
-		OperationID: "pauseSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/pause", DefaultStatus: http.StatusOK, Responses: accepted(),
+		OperationID: "pauseSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/pause", DefaultStatus: http.StatusOK, Responses: accepted[api.Sandbox](s),
 		Summary: "Stop a sandbox's VM where it is",
 	}, step(s.service.PauseSandbox))
 	route(s, huma.Operation{
-		OperationID: "wakeSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/wake", DefaultStatus: http.StatusOK, Responses: accepted(),
+		OperationID: "wakeSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/wake", DefaultStatus: http.StatusOK, Responses: accepted[api.Sandbox](s),
 		Summary: "Let a paused sandbox run on",
 	}, step(s.service.WakeSandbox))
 	route(s, huma.Operation{OperationID: "listSandboxEvents", Method: http.MethodGet, Path: "/sandboxes/{id}/events", Summary: "List a sandbox's changes of state"},
@@ -141,18 +139,6 @@ func step(call func(context.Context, controlplane.Caller, string) (api.Sandbox, 
 		}
 		return out, err
 	}
-}
-
-func (s *server) listSandboxes(ctx context.Context, caller controlplane.Caller, in *listInput) (*body[api.Page[api.Sandbox]], error) {
-	filter := api.SandboxFilter{State: api.State(in.State), UserID: in.UserID, Cursor: in.Cursor, Limit: in.Limit, Metadata: map[string]string{}}
-	for _, pair := range in.Metadata {
-		key, value, ok := strings.Cut(pair, "=")
-		if _, repeated := filter.Metadata[key]; !ok || repeated {
-			return nil, api.Problemf(api.CodeInvalidRequest, "the metadata filter %.200q must be key=value, with each key given once", pair)
-		}
-		filter.Metadata[key] = value
-	}
-	return reply(s.service.Sandboxes(ctx, caller, filter))
 }
 
 func (s *server) deleteSandbox(ctx context.Context, caller controlplane.Caller, in *deleteInput) (*huma.StreamResponse, error) {

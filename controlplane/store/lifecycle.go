@@ -39,9 +39,21 @@ func (s *Store) Update(ctx context.Context, id string, ttl *time.Duration, autoW
 // the time that it took.
 const ttlStart = `CASE state WHEN 'creating' THEN created_at ELSE now() END`
 
-// Expire records the intent to delete the sandboxes whose time has run out.
-func (s *Store) Expire(ctx context.Context) ([]Sandbox, error) {
+// Expire records the intent to delete the sandboxes whose time has run out, and
+// those that have been failed and untouched for retention, unless that is 0.
+func (s *Store) Expire(ctx context.Context, retention time.Duration) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `
-		UPDATE sandboxes SET`+deleting+`, reason = 'its time to live ran out'
-		WHERE expires_at < now() AND state <> 'deleted' AND state NOT IN ('creating', 'deleting') RETURNING`+sandboxColumns)
+		UPDATE sandboxes SET`+deleting+`,
+			reason = CASE WHEN expires_at < now() THEN 'its time to live ran out' ELSE 'it had failed, and was kept for long enough' END
+		WHERE expires_at < now() AND state <> 'deleted' AND state NOT IN ('creating', 'deleting')
+			OR state = 'failed' AND updated_at < now() - nullif($1::interval, '0')
+		RETURNING`+sandboxColumns, retention)
+}
+
+// MarkAllDeleting records the intent to delete each of a project's sandboxes that matches.
+func (s *Store) MarkAllDeleting(ctx context.Context, project ProjectID, filter api.SandboxFilter, reason string) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s.db, `
+		UPDATE sandboxes SET`+deleting+`, reason = $5
+		WHERE project_id = $1 AND state <> 'deleted' AND ($2 = '' OR state = $2) AND ($3 = '' OR user_id = $3) AND metadata @> $4
+		RETURNING`+sandboxColumns, project, filter.State, filter.UserID, orEmpty(filter.Metadata), reason)
 }

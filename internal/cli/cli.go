@@ -45,7 +45,7 @@ func Main() int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox",
+			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox", "state",
 				"host", "method", "path", "bindings", "rate-limit", "sandbox-rate-limit", "rate-window", "expires-in", "vault-path")
 		},
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -66,15 +65,4 @@ func (f *egressFlags) apply(settings *upstream.Settings) error {
 	}
 	_, err := upstream.New(*settings)
 	return err
-}
-
-func addRetentionFlag(command *cobra.Command, retention *time.Duration) {
-	command.Flags().DurationVar(retention, "audit-retention", 90*24*time.Hour, "how long to keep audit events; 0 is for ever")
-}
-
-func checkRetention(retention time.Duration) error {
-	if retention < 0 {
-		return errors.New("--audit-retention cannot be negative")
-	}
-	return nil
 }

@@ -79,15 +79,31 @@ func (a *app) create() *cobra.Command {
 	return command
 }
 
+// filterFlags are shared by ls and rm.
+type filterFlags struct {
+	state, userID string
+	metadata      []string
+}
+
+func addFilterFlags(command *cobra.Command) *filterFlags {
+	f := &filterFlags{}
+	command.Flags().StringVar(&f.state, "state", "", "only those in this state")
+	command.Flags().StringVar(&f.userID, "user-id", "", "only this end user's")
+	command.Flags().StringArrayVarP(&f.metadata, "metadata", "m", nil, "only those with this label, as NAME=value")
+	return f
+}
+
+func (f *filterFlags) filter() (api.SandboxFilter, error) {
+	metadata, err := pairs("metadata", f.metadata)
+	return api.SandboxFilter{State: api.State(f.state), UserID: f.userID, Metadata: metadata}, err
+}
+
 func (a *app) list() *cobra.Command {
-	var filter api.SandboxFilter
-	var metadata []string
 	command := &cobra.Command{Use: "ls", Short: "List sandboxes, newest first", Args: cobra.NoArgs}
-	command.Flags().StringVar((*string)(&filter.State), "state", "", "only those in this state")
-	command.Flags().StringVar(&filter.UserID, "user-id", "", "only this end user's")
-	command.Flags().StringArrayVarP(&metadata, "metadata", "m", nil, "only those with this label, as NAME=value")
-	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) (err error) {
-		if filter.Metadata, err = pairs("metadata", metadata); err != nil {
+	flags := addFilterFlags(command)
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
+		filter, err := flags.filter()
+		if err != nil {
 			return err
 		}
 		all := api.Page[api.Sandbox]{Items: []api.Sandbox{}, NextCursor: new("")}
@@ -113,18 +129,30 @@ func size(resources api.Resources) string {
 }
 
 func (a *app) remove() *cobra.Command {
-	return &cobra.Command{
-		Use:   "rm ID...",
-		Short: "Delete sandboxes",
-		Args:  cobra.MinimumNArgs(1),
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, ids []string) error {
-			var errs []error
-			for _, id := range ids {
-				errs = append(errs, client.DeleteSandbox(ctx, id))
+	command := &cobra.Command{Use: "rm ID...", Short: "Delete sandboxes, by id or by a filter", Example: "  yurt rm --state failed"}
+	flags := addFilterFlags(command)
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, ids []string) error {
+		filter, err := flags.filter()
+		filtered := filter.State != "" || filter.UserID != "" || len(filter.Metadata) > 0
+		switch {
+		case err != nil:
+			return err
+		case filtered == (len(ids) > 0):
+			return errors.New("give either ids, or any of --state, --user-id and --metadata")
+		case filtered:
+			deleted, err := client.DeleteSandboxes(ctx, filter)
+			if err != nil {
+				return err
 			}
-			return errors.Join(errs...)
-		}),
-	}
+			return a.print(deleted, []any{fmt.Sprintf("Deleted %d.", len(deleted.IDs))})
+		}
+		var errs []error
+		for _, id := range ids {
+			errs = append(errs, client.DeleteSandbox(ctx, id))
+		}
+		return errors.Join(errs...)
+	})
+	return command
 }
 
 func (a *app) pool() *cobra.Command {

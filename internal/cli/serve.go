@@ -33,7 +33,7 @@ type serviceFlags struct {
 	mounts                                            vaultinject.Mounts
 	egress                                            *egressFlags
 	ownPorts                                          []uint
-	retention                                         time.Duration
+	retention                                         *retentionFlags
 }
 
 func serve() *cobra.Command {
@@ -55,7 +55,7 @@ func serve() *cobra.Command {
 		command.Flags().StringVar(&f.socketDir, "socket-dir", "/run/yurt", "the driver's socket_dir")
 	}
 	addMountFlags(control.Flags(), &f.mounts)
-	addRetentionFlag(control, &f.retention)
+	f.retention = addRetentionFlags(control)
 	addMountFlags(gatewayService.Flags(), &f.mounts)
 	f.egress = addEgressFlags(gatewayService)
 	required(gatewayService, &f.dataDir, "data-dir", "where audit events wait for the control plane")
@@ -131,7 +131,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	consulClient, consulErr := consul.NewClient(consul.DefaultConfig())
 	nomadClient, nomadErr := nomad.NewClient(nomad.DefaultConfig())
 	vaultClient, vaultErr := f.vault(ctx, log)
-	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, checkRetention(f.retention)); err != nil {
+	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, f.retention.check()); err != nil {
 		return err
 	}
 	records, err := store.Open(ctx, url)
@@ -146,7 +146,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	defer stop()
 	service := controlplane.New(ctx, controlplane.Config{
 		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
-		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention, Log: log,
+		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, FailedRetention: f.retention.failed, Log: log,
 	})
 	background.Go(service.Run)
 	return httpserve.Serve(ctx, f.listen, nil, rest.Handler(service, log), log)

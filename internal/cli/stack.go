@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +21,7 @@ import (
 
 func (a *app) up() *cobra.Command {
 	var hypervisor string
-	var retention time.Duration
+	var retention *retentionFlags
 	var egress *egressFlags
 	command := &cobra.Command{
 		Use:   "up",
@@ -33,11 +32,8 @@ func (a *app) up() *cobra.Command {
 			if !slices.Contains([]string{"", slot.AutoHypervisor, task.Firecracker, task.QEMU}, hypervisor) {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
 			}
-			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Progress: os.Stderr}
-			if command.Flags().Changed("audit-retention") {
-				options.AuditRetention = retention.String()
-			}
-			if err := errors.Join(egress.apply(&upstream.Settings{}), checkRetention(retention)); err != nil {
+			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Retention: retention.given(), Progress: os.Stderr}
+			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check()); err != nil {
 				return err
 			}
 			if err := becomeRoot("to start microVMs"); err != nil {
@@ -68,7 +64,7 @@ func (a *app) up() *cobra.Command {
 	}
 	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
 	egress = addEgressFlags(command)
-	addRetentionFlag(command, &retention)
+	retention = addRetentionFlags(command)
 	return command
 }
 

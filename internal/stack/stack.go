@@ -55,10 +55,10 @@ type settings struct {
 	// Block picks the stack's ports and user ids.
 	Block int `json:"block"`
 	// Root is the path by which the services reach the state directory.
-	Root           string `json:"root"`
-	Owner          int    `json:"owner"`
-	Hypervisor     string `json:"hypervisor"`
-	AuditRetention string `json:"audit_retention,omitempty"`
+	Root       string            `json:"root"`
+	Owner      int               `json:"owner"`
+	Hypervisor string            `json:"hypervisor"`
+	Retention  map[string]string `json:"retention,omitempty"`
 }
 
 // Stack is one state directory.

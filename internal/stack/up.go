@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -33,8 +34,8 @@ type Options struct {
 	Owner int
 	// Hypervisor is "auto", "firecracker" or "qemu". Empty keeps the last.
 	Hypervisor string
-	// AuditRetention is a duration, of which "0s" is for ever. Empty keeps the last.
-	AuditRetention string
+	// Retention maps flags of the control plane to durations. Those left out keep the last.
+	Retention map[string]string
 	// Egress changes the egress settings of the last run. It may be nil.
 	Egress   func(*upstream.Settings) error
 	Progress io.Writer
@@ -67,7 +68,10 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 		return nil, err
 	}
 	s.Owner, s.Hypervisor = cmp.Or(options.Owner, s.Owner), cmp.Or(options.Hypervisor, s.Hypervisor)
-	s.AuditRetention = cmp.Or(options.AuditRetention, s.AuditRetention)
+	if s.Retention == nil {
+		s.Retention = map[string]string{}
+	}
+	maps.Copy(s.Retention, options.Retention)
 
 	l := newLaunch(s, options.Progress)
 	if err := l.prepare(ctx, options.BinDir); err != nil {

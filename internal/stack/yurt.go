@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -38,8 +39,8 @@ func (l *launch) startYurt(ctx context.Context) error {
 		return err
 	}
 	var controlArgs []string
-	if l.AuditRetention != "" {
-		controlArgs = []string{"--audit-retention", l.AuditRetention}
+	for _, flag := range slices.Sorted(maps.Keys(l.Retention)) {
+		controlArgs = append(controlArgs, "--"+flag, l.Retention[flag])
 	}
 	for _, service := range []struct {
 		role      mtls.Role

@@ -12,3 +12,4 @@ ALTER TABLE sandboxes
 DROP INDEX sandboxes_in_transition;
 CREATE INDEX sandboxes_in_transition ON sandboxes (state) WHERE state IN ('creating', 'pausing', 'waking', 'deleting');
 CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at) WHERE expires_at IS NOT NULL AND state <> 'deleted';
+CREATE INDEX sandboxes_failed ON sandboxes (updated_at) WHERE state = 'failed';
