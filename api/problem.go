@@ -59,7 +59,7 @@ var codes = map[Code]struct {
 	CodeSandboxNotFound:     {http.StatusNotFound, false},
 	CodeSandboxNotRunning:   {http.StatusConflict, false},
 	CodeSandboxPaused:       {http.StatusConflict, false},
-	CodeOvertaken:           {http.StatusConflict, true},
+	CodeOvertaken:           {http.StatusConflict, false},
 	CodeSnapshotNotFound:    {http.StatusNotFound, false},
 	CodeSnapshotUnusable:    {http.StatusConflict, false},
 	CodeTemplateNotFound:    {http.StatusNotFound, false},

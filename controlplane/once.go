@@ -23,14 +23,6 @@ func (s *Service) once(ctx context.Context, attempt store.Attempt) (o *once, err
 	return o, err
 }
 
-// finishNow is for a call that nothing else remembers.
-func (o *once) finishNow(ctx context.Context) error {
-	if o.attempt.Key == "" {
-		return nil
-	}
-	return o.service.store.Finish(ctx, o.attempt)
-}
-
 // finish does not hold up the answer: until it commits, the guest remembers.
 func (o *once) finish() {
 	if o.attempt.Key == "" || o.Done {

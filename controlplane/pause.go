@@ -31,17 +31,18 @@ func (s *Service) askStep(ctx context.Context, caller Caller, id string, between
 	}
 	// A late repeat of a pause must not undo the wake that followed it.
 	once, err := s.once(ctx, caller.attempt(between, id))
-	if err != nil || once.Done {
-		return describe(row), err
-	}
-	if row, err = s.step(ctx, id, between, reason, caller.Async); err == nil {
-		err = once.finishNow(ctx)
+	switch {
+	case err != nil:
+	case !once.Done:
+		row, err = s.step(ctx, id, between, reason, once.attempt, caller.Async)
+	case row.State == between && !caller.Async:
+		row, err = s.finishStep(s.life, row)
 	}
 	return describe(row), err
 }
 
-func (s *Service) step(ctx context.Context, id string, between api.State, reason string, async bool) (store.Sandbox, error) {
-	row, err := s.store.BeginStep(ctx, id, between, stepEnds[between], reason)
+func (s *Service) step(ctx context.Context, id string, between api.State, reason string, attempt store.Attempt, async bool) (store.Sandbox, error) {
+	row, err := s.store.BeginStep(ctx, id, between, stepEnds[between], reason, attempt)
 	switch {
 	case errors.Is(err, store.ErrConflict):
 		return s.outcome(ctx, id, stepEnds[between])
@@ -64,6 +65,10 @@ func (s *Service) finishStep(ctx context.Context, row store.Sandbox) (store.Sand
 		cancel()
 		switch code := api.CodeOf(err); {
 		case err == nil:
+			if after == api.StateRunning && row.Network != nil {
+				// A paused guest cannot take a root or placeholders, so it may be behind.
+				_, _ = s.deliver(ctx, row.ID, time.Now(), updateGuestWait)
+			}
 			if finished, err := s.store.FinishStep(ctx, row, after); !errors.Is(err, store.ErrConflict) {
 				return finished, err
 			}
@@ -102,9 +107,11 @@ func (s *Service) rouse(ctx context.Context, row store.Sandbox) (store.Sandbox, 
 		return row, nil
 	case !row.State.HasVM():
 		return row, notRunning(row)
-	case !row.AutoWake && row.State != api.StateWaking:
+	case row.State == api.StateWaking:
+		return s.finishStep(s.life, row)
+	case !row.AutoWake:
 		return row, api.Problemf(api.CodeSandboxPaused, "sandbox %s is paused, and its auto_wake is off; wake it first", row.ID)
 	default:
-		return s.step(ctx, row.ID, api.StateWaking, "a call needed it", false)
+		return s.step(ctx, row.ID, api.StateWaking, "a call needed it", store.Attempt{}, false)
 	}
 }

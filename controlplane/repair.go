@@ -52,7 +52,7 @@ func (s *Service) compareGateway(ctx context.Context, host string) error {
 		switch state, present := enforced[policy.Sandbox]; {
 		case !present || state.Revision.Before(policy.Revision):
 			s.inBackground(policy, func() { s.repair(policy.ID) })
-		case state.NeedsGrant || state.Unprepared != "" || state.Root != policy.Root:
+		case state.NeedsGrant || state.Unprepared != "" && policy.Awake || state.Root != policy.Root:
 			// Under a key of its own, so that these attempts hold back no later policy.
 			s.inBackground(policy.Sandbox, func() {
 				s.repair(policy.ID)

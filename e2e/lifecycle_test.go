@@ -50,10 +50,15 @@ func TestAPausedSandboxLosesNothing(t *testing.T) {
 		kill(t, pidOf(t, name))
 	}
 	awaitHealthy(t)
+	terms := boundTo("paused.test")
+	terms.Placeholder = "LATE"
+	store(t, client, api.Owner{}, "late", terms)
+	g.set(t, using("late", "paused.test"))
 	// Long enough for a guest that ran on, or one with a stale clock, to show it.
 	time.Sleep(time.Until(time.Unix(paused+3, 0)))
 	woken := time.Now().Unix()
 	outputOf(t, yurt("wake", g.id))
+	Equal(t, "a placeholder that was set meanwhile", sh(t, g.id, "echo $LATE"), "yurt-placeholder-for-late")
 	if clock := Must(strconv.ParseInt(sh(t, g.id, "sleep 0.3; touch /stop; echo $EPOCHSECONDS"), 10, 64))(t); clock < woken || clock > time.Now().Unix() {
 		t.Errorf("the guest's clock says %d, just after %d", clock, woken)
 	}

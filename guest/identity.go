@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,9 @@ func takeName(name agent.Name) error {
 	)
 }
 
+// urandom stays open, so that a workload which removes it can still be woken.
+var urandom = sync.OnceValues(func() (int, error) { return unix.Open("/dev/urandom", unix.O_RDONLY|unix.O_CLOEXEC, 0) })
+
 // reseed credits the entropy and forces a reseed. Writing to /dev/urandom alone
 // would leave clones with the same stream until the kernel's next reseed.
 func reseed(entropy []byte) error {
@@ -45,11 +49,10 @@ func reseed(entropy []byte) error {
 	if copy(pool.data[:], entropy) < len(pool.data) {
 		return errors.New("fewer than 32 bytes of entropy were sent")
 	}
-	fd, err := unix.Open("/dev/urandom", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := urandom()
 	if err != nil {
 		return os.NewSyscallError("open /dev/urandom", err)
 	}
-	defer unix.Close(fd)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool))); errno != 0 {
 		return os.NewSyscallError("add entropy", errno)
 	}

@@ -49,11 +49,13 @@ type Policy struct {
 	hostapi.Sandbox
 	hostapi.Revision
 	Root string
+	// Awake is set if its guest can be called.
+	Awake bool
 }
 
 // Policies lists what a host's gateway should enforce.
 func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
-	return all[Policy](ctx, s.db, `SELECT s.id, s.generation,`+revision+`, s.egress_root`+withTenant+
+	return all[Policy](ctx, s.db, `SELECT s.id, s.generation,`+revision+`, s.egress_root, s.state = 'running'`+withTenant+
 		`WHERE s.host = $1 AND s.state <> 'creating' AND`+mayHaveTraffic, host)
 }
 

@@ -12,11 +12,13 @@ const hasVM = ` state IN ('running', 'pausing', 'paused', 'waking') `
 
 // BeginStep records the intent to pause or to wake, as the state between and the
 // state after. It overtakes the opposite intent, and joins the same one. ErrConflict
-// means that the sandbox is there already, or has no VM.
-func (s *Store) BeginStep(ctx context.Context, id string, between, after api.State, reason string) (Sandbox, error) {
+// means that the sandbox is there already, or has no VM. The attempt's key is marked
+// done with it, since from then on the step is finished whatever becomes of the caller.
+func (s *Store) BeginStep(ctx context.Context, id string, between, after api.State, reason string, attempt Attempt) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
+		WITH spent AS (UPDATE idempotency_keys SET done = true WHERE project_id = $5 AND key = $6)
 		UPDATE sandboxes SET step = step + (state <> $2)::int, state = $2, reason = $4, updated_at = now(), touched_at = now()
-		WHERE id = $1 AND state <> $3 AND`+hasVM+`RETURNING`+sandboxColumns, id, between, after, reason)
+		WHERE id = $1 AND state <> $3 AND`+hasVM+`RETURNING`+sandboxColumns, id, between, after, reason, attempt.Project, attempt.Key)
 }
 
 // FinishStep returns ErrConflict if the step has been overtaken. It may be repeated.

@@ -58,6 +58,8 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 	defer m.mu.Unlock()
 	if s, err = m.held(claim.Sandbox); err != nil {
 		return nil, false, err
+	} else if s != nil && s.origin.Snapshot != claim.Snapshot {
+		return nil, false, api.Problemf(api.CodeInvalidRequest, "sandbox %s has a VM from another origin; release that first", claim.Sandbox.ID)
 	} else if s != nil {
 		// From now on a late release by the earlier attempt is refused.
 		s.sandbox = claim.Sandbox
@@ -74,7 +76,7 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 	if s == nil {
 		return nil, false, api.Problemf(api.CodeNoCapacity, "this host has no warm slot in pool %q", claim.Pool)
 	}
-	s.sandbox, m.bySandbox[claim.Sandbox.ID] = claim.Sandbox, s
+	s.sandbox, s.origin.Snapshot, m.bySandbox[claim.Sandbox.ID] = claim.Sandbox, claim.Snapshot, s
 	return s, true, nil
 }
 

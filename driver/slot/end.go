@@ -5,8 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"time"
-
-	"github.com/yurt-sandbox/yurt/driver/machine"
 )
 
 // End stops the VM and waits until it is gone. The first exit given is the one kept.
@@ -55,14 +53,19 @@ func (s *Slot) recordExit(exit Exit) (first bool) {
 }
 
 func (s *Slot) watch() {
-	var vm *machine.Machine
-	for current := s.machine(); current != vm; current = s.settledMachine() {
-		vm = current
+	vm := s.machine()
+	for {
 		<-vm.Done()
+		if s.replacing.Lock(); s.machine() == vm {
+			break
+		}
+		vm = s.machine()
+		s.replacing.Unlock()
 	}
 	if s.Exit() == nil && s.recordExit(Exit{Reason: vm.Obituary(), Fault: true, OOM: s.Cgroup().OOMKilled()}) {
 		s.saveOrLog()
 	}
+	s.replacing.Unlock()
 	if err := vm.Destroy(); err != nil {
 		s.manager.config.Log.Error("cannot clean up after a VM", "slot", s.ID, "error", err)
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // freezeTimeout is all that a guest can hold up a pause or a capture for.
@@ -23,6 +25,8 @@ type rest struct {
 	// Stopped is set from before the VM is stopped until after it runs again, so that
 	// a driver which dies in between knows to look.
 	Stopped bool `json:"stopped,omitempty"`
+	// Frozen is set only while the workload is known to be.
+	Frozen bool `json:"frozen,omitempty"`
 }
 
 // SetPaused implements hostapi.Slots.
@@ -33,10 +37,14 @@ func (m *Manager) SetPaused(ctx context.Context, pause hostapi.Pause) error {
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	if ctx.Err() != nil {
+		// Calls queue behind a guest that stalls, and this one's caller has gone.
+		return context.Cause(ctx)
+	}
 	if pause.Step < s.rest.Step {
 		return api.Problemf(api.CodeStaleGeneration, "sandbox %s has been paused or woken since this call was made", pause.Sandbox.ID)
 	}
-	if err := s.setRest(rest{Step: pause.Step, Paused: pause.Paused, Stopped: s.rest.Stopped}); err != nil {
+	if err := s.setRest(func(r *rest) { r.Step, r.Paused = pause.Step, pause.Paused }); err != nil {
 		return err
 	}
 	return s.settle(context.WithoutCancel(ctx))
@@ -54,41 +62,57 @@ func (s *Slot) settle(ctx context.Context) error {
 	}
 }
 
-func (s *Slot) setRest(next rest) error {
+// setRest changes nothing unless the record can be saved.
+func (s *Slot) setRest(change func(*rest)) error {
 	before := s.rest
-	if next == before {
+	s.manager.update(func() { change(&s.rest) })
+	if s.rest == before {
 		return nil
 	}
-	s.manager.update(func() { s.rest = next })
 	err := s.save()
-	if err != nil && next.Stopped && !before.Stopped {
-		// A VM is stopped only once the record says so. It may always run again.
+	if err != nil {
 		s.manager.update(func() { s.rest = before })
-		return err
 	}
-	return nil
+	return disk.Explain(err)
 }
 
 // stop freezes the workload first, so that it cannot run on an old clock afterwards.
+// A guest that does not answer is stopped all the same.
 func (s *Slot) stop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	if !s.rest.Stopped {
-		if err := s.setRest(rest{Step: s.rest.Step, Paused: s.rest.Paused, Stopped: true}); err != nil {
+	vm := s.machine()
+	if !s.rest.Frozen {
+		if err := s.setRest(func(r *rest) { r.Stopped = true }); err != nil {
+			return err
+		}
+		// An earlier stop may have been cut short, so the VM can be in either state.
+		if err := vm.Resume(ctx); err != nil {
 			return err
 		}
 		freezing, cancel := context.WithTimeout(ctx, freezeTimeout)
-		// A guest that does not answer is stopped all the same.
-		_ = s.machine().Agent.Freeze(freezing, time.Now().UnixNano())
-		cancel()
+		defer cancel()
+		if vm.Agent.Freeze(freezing, time.Now().UnixNano()) == nil {
+			// Unsaved, it costs only another freeze.
+			_ = s.setRest(func(r *rest) { r.Frozen = true })
+		}
 	}
-	return s.machine().Pause(ctx)
+	return vm.Pause(ctx)
 }
 
 // resume takes a name if the VM has just been restored from a snapshot.
 func (s *Slot) resume(ctx context.Context, restored *agent.Name) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
+	// Whatever the record says, a full disk must not keep a VM stopped. A driver that
+	// finds it out of date resumes the VM again.
+	note := func(change func(*rest)) {
+		s.manager.update(func() { change(&s.rest) })
+		s.saveOrLog()
+	}
+	if s.rest.Frozen {
+		note(func(r *rest) { r.Frozen = false })
+	}
 	vm := s.machine()
 	if err := vm.Resume(ctx); err != nil {
 		return err
@@ -96,14 +120,23 @@ func (s *Slot) resume(ctx context.Context, restored *agent.Name) error {
 	if err := vm.Agent.Thaw(ctx, agent.Thaw{UnixNano: time.Now().UnixNano(), Entropy: randomBytes(32), Restored: restored}); err != nil {
 		return errors.Join(api.Problemf(api.CodeGuestFault, "the sandbox's VM runs, but its agent did not let its commands go on"), fmt.Errorf("thaw: %w", err))
 	}
-	return s.setRest(rest{Step: s.rest.Step})
+	if s.rest.Stopped {
+		note(func(r *rest) { r.Stopped = false })
+	}
+	return nil
 }
 
-// settleAfterRecovery finishes or undoes whatever the last driver died in.
-func (s *Slot) settleAfterRecovery() {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if err := s.settle(context.Background()); err != nil && s.Exit() == nil {
-		s.manager.config.Log.Error("cannot finish pausing or resuming a VM", "slot", s.ID, "error", err)
+// keepSettling is for a VM that nobody will ask about again: one that a dead driver
+// or a failed capture has left half stopped.
+func (s *Slot) keepSettling() {
+	for pause := time.Second; s.Exit() == nil; pause = min(2*pause, time.Minute) {
+		s.changing.Lock()
+		err := s.settle(context.Background())
+		s.changing.Unlock()
+		if err == nil {
+			return
+		}
+		s.manager.config.Log.Warn("cannot finish pausing or resuming a VM; retrying", "slot", s.ID, "error", err)
+		beacon.Wait(context.Background(), s.done, pause)
 	}
 }

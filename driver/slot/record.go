@@ -27,11 +27,11 @@ const (
 type record struct {
 	Version int `json:"version"`
 	facts
-	Process      proc.ID         `json:"process"`
-	Sandbox      hostapi.Sandbox `json:"sandbox,omitzero"`
-	Rest         rest            `json:"rest,omitzero"`
-	RestoredFrom string          `json:"restored_from,omitempty"`
-	Exit         *Exit           `json:"exit,omitempty"`
+	Process proc.ID         `json:"process"`
+	Sandbox hostapi.Sandbox `json:"sandbox,omitzero"`
+	Rest    rest            `json:"rest,omitzero"`
+	Origin  origin          `json:"origin,omitzero"`
+	Exit    *Exit           `json:"exit,omitempty"`
 }
 
 func (s *Slot) save() error {
@@ -41,7 +41,7 @@ func (s *Slot) save() error {
 		return nil
 	}
 	s.manager.mu.Lock()
-	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, RestoredFrom: s.restoredFrom, Exit: s.exit}
+	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, Origin: s.origin, Exit: s.exit}
 	s.manager.mu.Unlock()
 	if vm := s.machine(); vm != nil {
 		r.Process = vm.ID()
@@ -95,7 +95,7 @@ func (m *Manager) readRecords() ([]record, error) {
 
 func (m *Manager) recoverSlot(r record) {
 	s := m.newSlot(r.facts)
-	s.sandbox, s.exit, s.rest, s.restoredFrom = r.Sandbox, r.Exit, r.Rest, r.RestoredFrom
+	s.sandbox, s.exit, s.rest, s.origin = r.Sandbox, r.Exit, r.Rest, r.Origin
 	close(s.ready)
 	m.update(func() {
 		m.slots[s.ID] = s
@@ -116,7 +116,7 @@ func (m *Manager) recoverSlot(r record) {
 		if err == nil {
 			s.vm.Store(vm)
 			go s.watch()
-			go s.settleAfterRecovery()
+			go s.keepSettling()
 			return
 		}
 		reason := "the driver could not pick its VM up again: " + err.Error()

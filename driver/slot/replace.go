@@ -2,6 +2,7 @@ package slot
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -11,10 +12,17 @@ import (
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 )
 
+// origin is what a slot was claimed for. It is in the slot's record.
+type origin struct {
+	// Snapshot is "" for the slot's own VM.
+	Snapshot string `json:"snapshot,omitempty"`
+	Restored bool   `json:"restored,omitempty"`
+}
+
 // assumeSnapshot gives a claimed slot a VM from a snapshot in place of its warm one.
 // A repeat finds that in the record, and never rewinds a VM that may have run.
 func (s *Slot) assumeSnapshot(ctx context.Context, claim hostapi.Claim) error {
-	if s.restoredFrom == claim.Snapshot {
+	if s.origin.Restored {
 		return nil
 	}
 	dir, found, err := s.manager.openSnapshot(claim.Snapshot, s.Shape.Resources)
@@ -31,13 +39,17 @@ func (s *Slot) assumeSnapshot(ctx context.Context, claim hostapi.Claim) error {
 	if err := s.resume(ctx, name); err != nil {
 		return err
 	}
-	s.manager.update(func() { s.restoredFrom = claim.Snapshot })
+	s.manager.update(func() { s.origin.Restored = true })
 	return s.save()
 }
 
 func (s *Slot) replaceVM(ctx context.Context, snapshot string) error {
 	s.replacing.Lock()
 	defer s.replacing.Unlock()
+	if exit := s.Exit(); exit != nil {
+		// Nobody watches the slot any more, so a new VM would never be ended.
+		return errors.New(exit.Reason)
+	}
 	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
 	defer cancel()
 	spec := s.manager.vmSpec(s.Dir(), s.UID, s.Shape.Resources)

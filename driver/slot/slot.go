@@ -51,9 +51,9 @@ type Slot struct {
 	// Guarded by the manager's lock.
 	sandbox hostapi.Sandbox
 	exit    *Exit
-	// Writing these needs changing as well, so holding either lock is enough to read them.
-	rest         rest
-	restoredFrom string
+	origin  origin
+	// Writing this needs changing as well, so holding either lock is enough to read it.
+	rest rest
 
 	// changing serialises claims, pauses and captures, and guards identified.
 	changing   sync.Mutex

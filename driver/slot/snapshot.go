@@ -78,7 +78,11 @@ func (m *Manager) Capture(ctx context.Context, sandbox hostapi.Sandbox, id strin
 	defer os.RemoveAll(dir)
 
 	ctx = context.WithoutCancel(ctx)
-	if err := errors.Join(s.capture(ctx, dir), s.settle(ctx)); err != nil {
+	captureErr, settleErr := s.capture(ctx, dir), s.settle(ctx)
+	if settleErr != nil {
+		go s.keepSettling()
+	}
+	if err := errors.Join(captureErr, settleErr); err != nil {
 		return disk.Explain(err)
 	}
 	// The VM need not wait for this part.
@@ -102,6 +106,10 @@ func (s *Slot) capture(ctx context.Context, dir string) error {
 	defer cancel()
 	if err := s.stop(ctx); err != nil {
 		return err
+	}
+	if !s.rest.Frozen {
+		// Its copies would run before they had their own clock and randomness.
+		return api.Problemf(api.CodeGuestFault, "the sandbox's agent did not freeze its commands, so no snapshot was taken")
 	}
 	vm := s.machine()
 	if err := vm.Capture(ctx, vm.ID().PID, dir); err != nil {

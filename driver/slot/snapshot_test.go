@@ -124,6 +124,8 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 			claim := claimFor(name)
 			claim.Snapshot = "fork"
 			Must(m.Claim(t.Context(), claim))(t)
+			_, err := m.Claim(t.Context(), claimFor(name))
+			Contains(t, "the refusal of a claim from no snapshot", fmt.Sprint(err), "another origin")
 			Equal(t, "its note", sh(t, child, "cat /root/note"), "mine")
 		}
 		Check(t, m.Release(t.Context(), child.Sandbox()))
@@ -157,16 +159,27 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 	})
 }
 
-func TestPausesApplyInOrder(t *testing.T) {
+func TestPausesApplyInOrderAndStopTimeouts(t *testing.T) {
 	m := open(t, cloneGolden(t))
 	s := startClaimed(t, m, "paused")
+	const timeout = 3 * time.Second
 	set := func(step int64, paused bool) error {
 		return m.SetPaused(t.Context(), hostapi.Pause{Sandbox: s.Sandbox(), Step: step, Paused: paused})
 	}
+	timed := Must(guestOf(t, s).Start(t.Context(), agent.Start{ID: "timed", Shell: "rm /dev/urandom; sleep 999", Timeout: timeout}, nil, agent.Stream{}))(t)
+	began := time.Now()
 	Check(t, set(1, true))
+	paused := time.Now()
 	Check(t, set(1, true))
+	time.Sleep(timeout)
 	Must(m.Claim(t.Context(), claimFor("paused")))(t)
+	woken := time.Now()
 	Check(t, set(3, false))
+	ended := Must(guestOf(t, s).Attach(t.Context(), timed.ID, 0, agent.Stream{}))(t)
+	// Half of what was left, since the command began a little before began.
+	if left := timeout - paused.Sub(began); ended.Reason != agent.TimedOut || time.Since(woken) < left/2 {
+		t.Errorf("with %v left at the pause, it ended as %q after %v", left, ended.Reason, time.Since(woken))
+	}
 	Equal(t, "the code of a pause that was overtaken", api.CodeOf(set(2, true)), api.CodeStaleGeneration)
 	wantTheRightTime(t, s)
 
@@ -176,7 +189,7 @@ func TestPausesApplyInOrder(t *testing.T) {
 	s.changing.Unlock()
 	var r record
 	Check(t, atomicfile.ReadJSON(filepath.Join(s.Dir(), recordFile), &r))
-	Equal(t, "what the record says", r.Rest, rest{Step: 3, Stopped: true})
-	s.settleAfterRecovery()
+	Equal(t, "what the record says", r.Rest, rest{Step: 3, Stopped: true, Frozen: true})
+	s.keepSettling()
 	Equal(t, "the output", sh(t, s, "echo running"), "running")
 }

@@ -72,12 +72,8 @@ func (c *Command) Resize(rows, columns uint16) error {
 	return setTerminalSize(c.streams.stdout, rows, columns)
 }
 
-func (c *Command) supervise(timeout time.Duration, ended func()) {
+func (c *Command) supervise(stopTimer, ended func()) {
 	flush := c.streams.pump(c.Log)
-	stopTimer := func() bool { return false }
-	if timeout > 0 {
-		stopTimer = time.AfterFunc(timeout, c.expire).Stop
-	}
 	wait := <-c.exited
 	stopTimer()
 	status := c.finalStatus(wait)

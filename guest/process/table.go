@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/guest/output"
@@ -36,11 +37,13 @@ type Table struct {
 	commands map[string]*Command
 	finished []*Command
 	// withOutput is the tail of finished whose output is still kept.
-	withOutput []*Command
-	outputKept int
-	frozen     bool
-	thawedAt   int64
-	thawed     sync.Cond
+	withOutput  []*Command
+	outputKept  int
+	frozen      bool
+	frozenSince time.Time
+	frozenInAll time.Duration
+	thawedAt    int64
+	thawed      sync.Cond
 }
 
 // NewTable starts reaping children and prepares the workload's cgroup.
@@ -95,7 +98,7 @@ func (t *Table) Start(spec agent.Start, stdin []byte) (*Command, *output.Reader,
 		reader = command.Log.NewReader(0)
 	}
 	if !known {
-		go command.supervise(spec.Timeout, func() { t.retire(command, spec.Unlisted) })
+		go command.supervise(t.afterRunning(spec.Timeout, command.expire), func() { t.retire(command, spec.Unlisted) })
 	}
 	return command, reader, nil
 }
