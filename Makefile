@@ -3,6 +3,8 @@ KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_S
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
+# A shared cache holds other checkouts' paths, and misreports once they are gone.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 export RAPID_SEED := 1
 FUZZTIME ?= 1m
 GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
