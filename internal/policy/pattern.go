@@ -33,9 +33,10 @@ func parsePattern(text string) (p pattern, err error) {
 		if strings.ContainsAny(reading, ";?#") || strings.Count(reading, "*") != strings.Count(text, "*") {
 			return pattern{}, errors.New(`a path cannot hold ";", or an escaped "?", "#" or "*"; write * in its place`)
 		}
-		folded := fold(reading)
+		// A request's folded forms end in a slash, which a last star can take or leave.
+		stem := strings.TrimSuffix(fold(reading), "/")
 		p.readings = append(p.readings, strings.Split(reading, "*"))
-		p.wide = append(p.wide, strings.Split(folded, "*"), strings.Split(strings.TrimSuffix(folded, "/")+"/*", "*"))
+		p.wide = append(p.wide, strings.Split(stem, "*"), strings.Split(stem+"/*", "*"))
 	}
 	return p, nil
 }
