@@ -1,4 +1,4 @@
-package bucket
+package bucket_test
 
 import (
 	"bytes"
@@ -14,18 +14,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yurt-sandbox/yurt/host/archive/bucket"
+	"github.com/yurt-sandbox/yurt/host/archive/bucket/buckettest"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
 func TestDir(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "store")
 	Check(t, os.Mkdir(root, 0o700))
-	dir := Must(OpenDir(root))(t)
+	dir := Must(bucket.OpenDir(root))(t)
 	t.Run("conformance", func(t *testing.T) { conform(t, dir) })
 
 	t.Run("a dead writer's file is hidden, then swept", func(t *testing.T) {
 		Check(t, dir.Put(t.Context(), "swept/a", nil))
-		left, longAgo := filepath.Join(root, "swept", ".b-1"), time.Now().Add(-2*abandonedAfter)
+		left, longAgo := filepath.Join(root, "swept", ".b-1"), time.Now().Add(-2*time.Hour)
 		Check(t, os.WriteFile(left, nil, 0o600))
 		Equal(t, "the listing", list(t, dir, "swept"), "swept/a")
 		Check(t, os.Chtimes(left, longAgo, longAgo))
@@ -38,39 +40,39 @@ func TestDir(t *testing.T) {
 }
 
 func TestS3(t *testing.T) {
-	config := startSeaweed(t)
+	config := buckettest.StartSeaweed(t).Config
 	config.Prefix = "/some/folder/"
-	t.Run("conformance", func(t *testing.T) { conform(t, Must(OpenS3(config))(t)) })
+	t.Run("conformance", func(t *testing.T) { conform(t, Must(bucket.OpenS3(config))(t)) })
 
 	absent, forged, anonymous := config, config, config
 	absent.Bucket, forged.SecretKey, anonymous.AccessKey, anonymous.SecretKey = "absent", "wrong", "", ""
-	wantUnusable(t, Must(OpenS3(forged))(t))
-	if _, err := Must(OpenS3(absent))(t).Get(t.Context(), "a/b", 1); err == nil || errors.Is(err, ErrNotFound) {
+	wantUnusable(t, Must(bucket.OpenS3(forged))(t))
+	if _, err := Must(bucket.OpenS3(absent))(t).Get(t.Context(), "a/b", 1); err == nil || errors.Is(err, bucket.ErrNotFound) {
 		t.Errorf("an absent bucket gave %v", err)
 	}
 
 	t.Setenv("AWS_ACCESS_KEY_ID", config.AccessKey)
 	t.Setenv("AWS_SESSION_TOKEN", "")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
-	_, err := OpenS3(anonymous)
+	_, err := bucket.OpenS3(anonymous)
 	Contains(t, "the error", fmt.Sprint(err), "AWS_SECRET_ACCESS_KEY")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", config.SecretKey)
-	Check(t, Must(OpenS3(anonymous))(t).Put(t.Context(), "by/environment", nil))
+	Check(t, Must(bucket.OpenS3(anonymous))(t).Put(t.Context(), "by/environment", nil))
 	Equal(t, "the printed configuration", strings.Contains(fmt.Sprintf("%+v %#v", config, config), config.SecretKey), false)
 }
 
 // wantUnusable checks that a broken store is not mistaken for an empty one.
-func wantUnusable(t *testing.T, b Bucket) {
+func wantUnusable(t *testing.T, b bucket.Bucket) {
 	_, getErr := b.Get(t.Context(), "a/b", 1)
 	listErr := b.List(t.Context(), "a", func(string) error { return nil })
 	for i, err := range []error{getErr, listErr, b.Put(t.Context(), "a/b", nil), b.Delete(t.Context(), "a/b")} {
-		if err == nil || errors.Is(err, ErrNotFound) {
+		if err == nil || errors.Is(err, bucket.ErrNotFound) {
 			t.Errorf("call %d gave %v", i, err)
 		}
 	}
 }
 
-func list(t *testing.T, b Bucket, folder string) string {
+func list(t *testing.T, b bucket.Bucket, folder string) string {
 	var names []string
 	Check(t, b.List(t.Context(), folder, func(name string) error {
 		names = append(names, name)
@@ -80,7 +82,7 @@ func list(t *testing.T, b Bucket, folder string) string {
 	return strings.Join(names, " ")
 }
 
-func conform(t *testing.T, b Bucket) {
+func conform(t *testing.T, b bucket.Bucket) {
 	ctx := t.Context()
 	t.Run("list goes past one page, and fails if cut short", func(t *testing.T) {
 		t.Parallel()
@@ -106,7 +108,7 @@ func conform(t *testing.T, b Bucket) {
 		for _, name := range []string{"a/b/c", "a/b/c", "never/there"} {
 			Check(t, b.Delete(ctx, name))
 			_, err := b.Get(ctx, name, 1)
-			Equal(t, "not found", errors.Is(err, ErrNotFound), true)
+			Equal(t, "not found", errors.Is(err, bucket.ErrNotFound), true)
 		}
 		Equal(t, "the listing", list(t, b, "a"), "")
 	})

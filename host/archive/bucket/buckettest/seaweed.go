@@ -1,4 +1,5 @@
-package bucket
+// Package buckettest runs a real S3-compatible store for tests.
+package buckettest
 
 import (
 	"fmt"
@@ -10,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/yurt-sandbox/yurt/host/archive/bucket"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -18,9 +21,18 @@ import (
 const identities = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
 	"credentials": [{"accessKey": "test-access", "secretKey": "test-secret"}]}]}`
 
-// startSeaweed runs SeaweedFS on loopback, and returns an empty bucket. A new server
-// stalls its first sizeable put for 13 seconds.
-func startSeaweed(t *testing.T) S3Config {
+// A Server is a running SeaweedFS.
+type Server struct {
+	// Config names a bucket that exists, and starts empty.
+	Config bucket.S3Config
+	// PID is the server's only process, for tests that stop or kill it.
+	PID int
+}
+
+// StartSeaweed runs SeaweedFS on loopback until the test ends. A new server stalls
+// its first sizeable put for 13 seconds.
+func StartSeaweed(t testing.TB) *Server {
+	t.Helper()
 	dir := t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
 	server := exec.Command(Must(setup.Find("weed"))(t), "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
@@ -52,7 +64,7 @@ func startSeaweed(t *testing.T) S3Config {
 	})
 
 	address := fmt.Sprintf("127.0.0.1:%d", ports[0])
-	config := S3Config{Endpoint: "http://" + address, Region: "us-east-1", Bucket: "snapshots", AccessKey: "test-access", SecretKey: "test-secret"}
+	config := bucket.S3Config{Endpoint: "http://" + address, Region: "us-east-1", Bucket: "snapshots", AccessKey: "test-access", SecretKey: "test-secret"}
 	Eventually(t, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err == nil {
@@ -60,12 +72,13 @@ func startSeaweed(t *testing.T) S3Config {
 		}
 		return err
 	})
-	s3 := Must(OpenS3(config))(t)
-	Check(t, s3.client.MakeBucket(t.Context(), config.Bucket, minio.MakeBucketOptions{}))
-	return config
+	keys := credentials.NewStaticV4(config.AccessKey, config.SecretKey, "")
+	client := Must(minio.New(address, &minio.Options{Creds: keys, Region: config.Region}))(t)
+	Check(t, client.MakeBucket(t.Context(), config.Bucket, minio.MakeBucketOptions{}))
+	return &Server{Config: config, PID: server.Process.Pid}
 }
 
-func freePorts(t *testing.T, count int) (ports []int) {
+func freePorts(t testing.TB, count int) (ports []int) {
 	for range count {
 		listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 		defer listener.Close()
