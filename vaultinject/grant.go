@@ -26,7 +26,7 @@ const (
 func (m Mounts) audience(role string) string { return m.Auth + "/" + role }
 
 // Grant returns a JWT that a gateway can exchange, for a minute, for a token with
-// the sandbox's scopes.
+// the sandbox's scopes, and the sandbox scope of each of its ancestors.
 func (k *Keeper) Grant(ctx context.Context, t Tenant) (Secret, error) {
 	return k.grantAt(ctx, t, sandboxRole, time.Now())
 }
@@ -35,14 +35,24 @@ func (k *Keeper) grantAt(ctx context.Context, t Tenant, role string, now time.Ti
 	if t.Scope(api.ScopeSandbox) == "" {
 		return Secret{}, invalid("%.80q is not a sandbox's id", t.Sandbox)
 	}
+	ancestors, err := t.ancestorScopes()
+	if err != nil {
+		return Secret{}, err
+	}
 	claims := object{
-		"iss": grantIssuer, "aud": k.mounts.audience(role), "sub": t.Sandbox, scopesClaim: t.Scopes(),
+		"iss": grantIssuer, "aud": k.mounts.audience(role), "sub": t.Sandbox,
 		"iat": now.Unix(), "nbf": now.Unix(), "exp": now.Add(grantLife).Unix(),
+		// An ancestor's credential may point at a path that was granted to its scope alone.
+		scopesClaim: append(t.Scopes(), ancestors...),
 	}
 	for _, kind := range kindsNarrowestFirst {
 		if scope := t.Scope(kind); scope != "" {
 			claims[string(kind)] = scope
 		}
+	}
+	// An unused slot has no claim at all: an empty one would leave a path in the policy.
+	for slot, scope := range ancestors {
+		claims[ancestorClaim(slot)] = scope
 	}
 	jwt, err := k.sign(ctx, claims)
 	if err != nil {

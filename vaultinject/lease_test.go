@@ -102,6 +102,20 @@ func TestDynamicSecrets(t *testing.T) {
 		g.keep()
 		e.awaitLive(0)
 	})
+	run("a fork has its own, until it loses the ancestor", "1h", "2h", func(e engine, _ *tap, _ *guest) {
+		c := e.putFor(e.tenant, api.ScopeSandbox, "token", reference(e.path, "token"))
+		parent, fork := e.guestOf(e.tenant, c), e.guestOf(e.forkOf(e.tenant), c)
+		value := Must(fork.send())(e)
+		Equal(e, "whether the two share one", Must(parent.send())(e) == value, false)
+		parent.Close(e.Context())
+		Check(e, e.keeper.Forget(e.Context(), e.tenant.Sandbox))
+		e.awaitLive(1)
+		fork.Age(fresh)
+		fork.wantValue(value)
+		fork.tenant.Ancestors = nil
+		fork.login()
+		e.awaitLive(0)
+	})
 	run("each sandbox has its own until it closes", "1h", "2h", func(e engine, _ *tap, g *guest) {
 		first, other := Must(g.send())(e), e.guest(g.credentials...)
 		Equal(e, "whether two sandboxes share one", Must(other.send())(e) == first, false)

@@ -12,7 +12,7 @@ type Mounts struct {
 	Credentials string
 	// Auth is the JWT auth method at which grants are exchanged for tokens.
 	Auth string
-	// Transit holds the key that signs grants.
+	// Transit holds the keys that sign grants and wrap snapshot keys.
 	Transit string
 	// PKI holds the roots that guests trust.
 	PKI string

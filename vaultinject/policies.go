@@ -19,9 +19,10 @@ var policyTemplates = template.Must(template.New("").Delims("[[", "]]").ParseFS(
 func Policies(m Mounts, authAccessor string) map[string]string {
 	settings := struct {
 		Mounts
-		Accessor, SigningKey string
-		Kinds                []api.Scope
-	}{m, authAccessor, signingKey, kindsNarrowestFirst}
+		Accessor, SigningKey, WrappingKey string
+		Claims                            []string
+		Kinds                             []api.Scope
+	}{m, authAccessor, signingKey, wrappingKey, scopeClaims(), kindsNarrowestFirst}
 	return map[string]string{
 		m.ControlPolicy():         renderPolicy("control", settings),
 		m.GatewayPolicy():         renderPolicy("gateway", settings),

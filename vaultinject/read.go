@@ -60,6 +60,10 @@ func (s *Session) readDocument(t *token, a address) (*reading, error) {
 	stored, err := readRecord[document](ctx, t.client, s.injector.mounts.dataPath(a.secretKey()))
 	switch {
 	case denied(err):
+		if t.lineage.lacks(a.scope) {
+			// The grant may have been signed just before the sandbox gained this ancestor.
+			s.askForGrant()
+		}
 		return nil, cmp.Or[error](s.confirm(ctx, t), forbidden(a.name, "is outside this sandbox's scopes, according to Vault"))
 	case errors.Is(err, errMalformed):
 		return nil, unusable

@@ -12,6 +12,9 @@ import (
 type Tenant struct {
 	Org, Project    int64
 	UserID, Sandbox string
+	// Ancestors has the ids of the sandboxes whose credentials this one shares. Only
+	// Grant heeds it, and trusts that they are the same project's.
+	Ancestors []string
 }
 
 // Scope is an owner of credentials, spelled as one segment of a Vault path.
@@ -50,7 +53,7 @@ func (t Tenant) Scope(kind api.Scope) Scope {
 	return scope
 }
 
-// Scopes lists those that the tenant has, narrowest first.
+// Scopes lists those that the tenant has, narrowest first. Its ancestors' are not its own.
 func (t Tenant) Scopes() []Scope {
 	var scopes []Scope
 	for _, kind := range kindsNarrowestFirst {

@@ -54,6 +54,9 @@ func (s *Session) Keep(credentials []*Credential) {
 			e.drop()
 		}
 	}
+	if s.token != nil && s.token.lineage.outgrown(s.entries, kept) {
+		s.regrantAt = time.Now()
+	}
 	s.entries = kept
 	maps.DeleteFunc(s.windows, func(a address, _ *window) bool { return kept[a] == nil })
 }

@@ -23,6 +23,7 @@ func Setup(ctx context.Context, operator *vault.Client, m Mounts) error {
 		{"mount the engines", mountEngines},
 		{"write the policies", writePolicies},
 		{"configure grants", configureGrants},
+		{"make the key that wraps snapshot keys", ensureWrappingKey},
 		{"make the egress root", ensureRoot},
 		{"configure the credential store", configureStore},
 	} {
@@ -40,7 +41,7 @@ func mountEngines(ctx context.Context, operator *vault.Client, m Mounts) error {
 	}
 	for path, wanted := range map[string]*vault.MountInput{
 		m.Credentials: {Type: "kv", Description: "Yurt's credentials", Options: map[string]string{"version": "2"}},
-		m.Transit:     {Type: "transit", Description: "Signs Yurt's grants"},
+		m.Transit:     {Type: "transit", Description: "Signs Yurt's grants and wraps its snapshot keys"},
 		m.PKI:         {Type: "pki", Description: "The roots that Yurt's guests trust", Config: vault.MountConfigInput{MaxLeaseTTL: rootLife}},
 	} {
 		if found := mounted[path+"/"]; found == nil {
@@ -104,12 +105,12 @@ func configureGrants(ctx context.Context, operator *vault.Client, m Mounts) erro
 	if _, err := operator.Logical().WriteWithContext(ctx, mount+"/config", config); err != nil {
 		return err
 	}
-	scopeClaims := object{}
-	for _, kind := range kindsNarrowestFirst {
-		scopeClaims[string(kind)] = kind
+	mappings := object{}
+	for _, claim := range scopeClaims() {
+		mappings[claim] = claim
 	}
 	for name, role := range map[string]object{
-		sandboxRole: {"token_type": "service", "token_period": "5m", "claim_mappings": scopeClaims, "groups_claim": scopesClaim},
+		sandboxRole: {"token_type": "service", "token_period": "5m", "claim_mappings": mappings, "groups_claim": scopesClaim},
 		forgetRole:  {"token_type": "batch", "token_ttl": "30s"},
 	} {
 		role["role_type"], role["user_claim"], role["clock_skew_leeway"] = "jwt", "sub", "15s"

@@ -121,6 +121,8 @@ func TestASealedOrDeadVaultRefusesOnceTheCacheEnds(t *testing.T) {
 			w.keeper.Delete(t.Context(), w.tenant.Scope(api.ScopeProject), "token"),
 			w.keeper.Forget(t.Context(), g.tenant.Sandbox),
 			errOf(w.keeper.Grant(t.Context(), w.tenant)),
+			errOf(w.keeper.NewSnapshotKey(t.Context(), w.tenant.Project)),
+			errOf(w.keeper.SnapshotKey(t.Context(), w.tenant.Project, "vault:v1:AAAA")),
 		} {
 			if detail := wantProblem(t, err, api.CodeUnavailable, "sealed"); strings.Contains(detail, "127.0.0.1") || strings.Contains(err.Error(), "new-secret") {
 				t.Errorf("%q gives too much away", err)

@@ -14,8 +14,9 @@ var errClosed = errors.New("the sandbox's Vault session is closed")
 
 // token is a sandbox's Vault token.
 type token struct {
-	client *vault.Client
-	entity string
+	client  *vault.Client
+	entity  string
+	lineage lineage
 	// groupPolicies are those of the groups that it joined when it was made.
 	groupPolicies []string
 	// life ends when the Session stops using the token.
@@ -26,7 +27,7 @@ type token struct {
 }
 
 // NeedsGrant reports whether Login has work to do: there is no working token, or
-// the token may predate a GrantPath that the sandbox needs.
+// the token may predate a GrantPath that the sandbox needs or a change of ancestors.
 func (s *Session) NeedsGrant() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,7 +35,7 @@ func (s *Session) NeedsGrant() bool {
 }
 
 // Login exchanges the grant for a token, which the Session renews until Close. It
-// does nothing unless NeedsGrant, and fails after Close.
+// does nothing unless NeedsGrant or the grant has other ancestors, and fails after Close.
 func (s *Session) Login(ctx context.Context, grant Secret) error {
 	select {
 	case s.loginTurn <- struct{}{}:
@@ -42,7 +43,8 @@ func (s *Session) Login(ctx context.Context, grant Secret) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if !s.NeedsGrant() {
+	named, legible := lineageOf(grant)
+	if due := s.NeedsGrant() || legible && s.hasOtherAncestors(named); !due {
 		return s.errIfClosed()
 	}
 	// Hanging up halfway would leave a token that nobody can revoke.
@@ -53,7 +55,7 @@ func (s *Session) Login(ctx context.Context, grant Secret) error {
 	if err != nil {
 		return unavailable("exchange the sandbox's grant for a token", err)
 	}
-	t := &token{client: withToken(s.injector.anonymous, auth.ClientToken), entity: auth.EntityID, groupPolicies: auth.IdentityPolicies}
+	t := &token{client: withToken(s.injector.anonymous, auth.ClientToken), entity: auth.EntityID, lineage: named, groupPolicies: auth.IdentityPolicies}
 	t.life, t.end = context.WithCancel(context.Background())
 	go s.renew(t, began, seconds(auth.LeaseDuration))
 	if spare := s.adopt(t); spare != nil {
@@ -74,6 +76,7 @@ func (s *Session) errIfClosed() error {
 // adopt chooses between a new token and the present one, and returns the other.
 // Vault adds a token to groups only at login, and each renewal takes its entity out
 // of any other. So a token with new groups must take over, at the cost of the leases.
+// So must one with other ancestors: renewing the old would rejoin a lost one's group.
 func (s *Session) adopt(t *token) (spare *token) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,7 +85,7 @@ func (s *Session) adopt(t *token) (spare *token) {
 	if s.closed {
 		return t
 	}
-	if old != nil && old.entity == t.entity && !slices.ContainsFunc(t.groupPolicies, func(p string) bool { return !slices.Contains(old.groupPolicies, p) }) {
+	if old != nil && old.entity == t.entity && old.lineage == t.lineage && !slices.ContainsFunc(t.groupPolicies, func(p string) bool { return !slices.Contains(old.groupPolicies, p) }) {
 		s.resetEntries(func(e *entry) bool { return e.held != nil && e.held.refusal != nil })
 		return t
 	}
