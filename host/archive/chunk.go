@@ -86,11 +86,11 @@ var (
 	})
 )
 
-func (s *Store) putChunk(ctx context.Context, space Space, c chunk, data []byte, cost *meter) error {
+func putChunk(ctx context.Context, batch bucket.Batch, space Space, c chunk, data []byte, cost *meter) error {
 	object, version := c.object(space.name), []byte{chunkVersion}
 	stored := slices.Concat(version, space.seal(object, compressor().EncodeAll(data, nil), version))
 	cost.transferred.Add(int64(len(stored)))
-	return s.bucket.Put(ctx, object, stored)
+	return batch.Put(ctx, object, stored)
 }
 
 // getChunk fills into, which is of the chunk's length, with its verified content.

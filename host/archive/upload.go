@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/yurt-sandbox/yurt/host/archive/bucket"
 	"github.com/yurt-sandbox/yurt/host/archive/extents"
 )
 
@@ -20,6 +21,7 @@ var zeros [maxChunkSize]byte
 type upload struct {
 	store    *Store
 	manifest *Manifest
+	batch    bucket.Batch
 	cost     *meter
 
 	mu sync.Mutex
@@ -29,6 +31,8 @@ type upload struct {
 }
 
 func (u *upload) files(ctx context.Context, snapshot Snapshot) error {
+	u.batch = bucket.NewBatch(u.store.bucket)
+	defer u.batch.Close()
 	for i, file := range snapshot.Files.all() {
 		if file == nil {
 			continue
@@ -37,7 +41,7 @@ func (u *upload) files(ctx context.Context, snapshot Snapshot) error {
 			return fmt.Errorf("%s: %w", fileNames[i], err)
 		}
 	}
-	return nil
+	return u.batch.Commit()
 }
 
 func (u *upload) file(ctx context.Context, which int, file *os.File, parent Local) error {
@@ -98,7 +102,7 @@ func (u *upload) chunk(ctx context.Context, data []byte) (chunk, error) {
 	if !fresh {
 		return c, nil
 	}
-	return c, u.store.putChunk(ctx, u.manifest.space, c, data, u.cost)
+	return c, putChunk(ctx, u.batch, u.manifest.space, c, data, u.cost)
 }
 
 func (u *upload) assign(digest hash) (c chunk, fresh bool) {
