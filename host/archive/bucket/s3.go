@@ -36,6 +36,7 @@ func (c S3Config) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "s3://%s/%s", c.B
 type S3 struct {
 	client         *minio.Client
 	bucket, prefix string
+	limit          time.Duration
 }
 
 // OpenS3 checks the configuration, without contacting the store.
@@ -67,7 +68,7 @@ func OpenS3(config S3Config) (*S3, error) {
 	if prefix != "" {
 		prefix += "/"
 	}
-	return &S3{client: client, bucket: config.Bucket, prefix: prefix}, nil
+	return &S3{client: client, bucket: config.Bucket, prefix: prefix, limit: transferLimit}, nil
 }
 
 // Put implements Bucket.
@@ -75,7 +76,7 @@ func (s *S3) Put(ctx context.Context, name string, data []byte) error {
 	if err := admit(ctx, name); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	ctx, cancel := context.WithTimeout(ctx, s.limit)
 	defer cancel()
 	// An abandoned multipart upload would take space that no listing shows.
 	options := minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true}
@@ -88,7 +89,7 @@ func (s *S3) Get(ctx context.Context, name string, limit int) ([]byte, error) {
 	if err := admit(ctx, name); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	ctx, cancel := context.WithTimeout(ctx, s.limit)
 	defer cancel()
 	body, _, _, err := minio.Core{Client: s.client}.GetObject(ctx, s.bucket, s.prefix+name, minio.GetObjectOptions{})
 	if err != nil {
@@ -104,6 +105,11 @@ func (s *S3) List(ctx context.Context, folder string, visit func(string) error) 
 	if err := admit(ctx, folder); err != nil {
 		return err
 	}
+	// A listing may take any time, so the limit is on each wait for the store.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stalled := time.AfterFunc(s.limit, func() { cancel(context.DeadlineExceeded) })
+	defer stalled.Stop()
 	options := minio.ListObjectsOptions{Prefix: s.prefix + folder + "/", Recursive: true}
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
 		if object.Err != nil {
@@ -112,12 +118,14 @@ func (s *S3) List(ctx context.Context, folder string, visit func(string) error) 
 		if strings.HasSuffix(object.Key, "/") { // some stores list folders
 			continue
 		}
+		stalled.Stop()
 		if err := visit(strings.TrimPrefix(object.Key, s.prefix)); err != nil {
 			return err
 		}
+		stalled.Reset(s.limit)
 	}
 	// A cancelled listing just ends, and must not pass for a whole one.
-	return ctx.Err()
+	return explain("list", folder, context.Cause(ctx))
 }
 
 // Delete implements Bucket.
@@ -125,6 +133,8 @@ func (s *S3) Delete(ctx context.Context, name string) error {
 	if err := admit(ctx, name); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, s.limit)
+	defer cancel()
 	err := explain("delete", name, s.client.RemoveObject(ctx, s.bucket, s.prefix+name, minio.RemoveObjectOptions{}))
 	if errors.Is(err, ErrNotFound) {
 		return nil
@@ -136,8 +146,12 @@ func explain(verb, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+	if response := minio.ToErrorResponse(err); response.Code == minio.NoSuchKey {
 		err = ErrNotFound
+		// The client makes that code up for any 404, such as a proxy's whose store is down.
+		if response.XMLName.Local == "" {
+			err = errors.New("the endpoint answered 404, but not as an S3 store does")
+		}
 	}
 	return fmt.Errorf("%s %s: %w", verb, name, err)
 }

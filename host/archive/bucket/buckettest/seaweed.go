@@ -15,7 +15,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/host/archive/bucket"
 	"github.com/yurt-sandbox/yurt/internal/setup"
-	. "github.com/yurt-sandbox/yurt/internal/testenv"
+	"github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
 const identities = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
@@ -34,20 +34,20 @@ type Server struct {
 func StartSeaweed(t testing.TB) *Server {
 	t.Helper()
 	dir := t.TempDir()
-	Check(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
-	server := exec.Command(Must(setup.Find("weed"))(t), "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
+	server := exec.Command(testenv.Must(setup.Find("weed"))(t), "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0",
 		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0")
 	ports := freePorts(t, 8)
 	for i, service := range []string{"s3", "master", "volume", "filer"} {
 		server.Args = append(server.Args, fmt.Sprintf("-%s.port=%d", service, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", service, ports[2*i+1]))
 	}
-	log := Must(os.Create(filepath.Join(dir, "log")))(t)
+	log := testenv.Must(os.Create(filepath.Join(dir, "log")))(t)
 	defer log.Close()
 	server.Dir, server.Stderr = dir, log
 	server.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	Check(t, server.Start())
+	testenv.Check(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
@@ -59,13 +59,13 @@ func StartSeaweed(t testing.TB) *Server {
 			}
 		}
 		if t.Failed() {
-			t.Logf("%s", Must(os.ReadFile(log.Name()))(t))
+			t.Logf("%s", testenv.Must(os.ReadFile(log.Name()))(t))
 		}
 	})
 
 	address := fmt.Sprintf("127.0.0.1:%d", ports[0])
 	config := bucket.S3Config{Endpoint: "http://" + address, Region: "us-east-1", Bucket: "snapshots", AccessKey: "test-access", SecretKey: "test-secret"}
-	Eventually(t, func() error {
+	testenv.Eventually(t, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err == nil {
 			conn.Close()
@@ -73,14 +73,14 @@ func StartSeaweed(t testing.TB) *Server {
 		return err
 	})
 	keys := credentials.NewStaticV4(config.AccessKey, config.SecretKey, "")
-	client := Must(minio.New(address, &minio.Options{Creds: keys, Region: config.Region}))(t)
-	Check(t, client.MakeBucket(t.Context(), config.Bucket, minio.MakeBucketOptions{}))
+	client := testenv.Must(minio.New(address, &minio.Options{Creds: keys, Region: config.Region}))(t)
+	testenv.Check(t, client.MakeBucket(t.Context(), config.Bucket, minio.MakeBucketOptions{}))
 	return &Server{Config: config, PID: server.Process.Pid}
 }
 
 func freePorts(t testing.TB, count int) (ports []int) {
 	for range count {
-		listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+		listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 		defer listener.Close()
 		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
 	}
