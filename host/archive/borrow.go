@@ -10,15 +10,14 @@ import (
 )
 
 // findLenders returns the stored manifests from which a Save may borrow: its
-// relatives', and that of an earlier attempt.
-func (s *Store) findLenders(ctx context.Context, saving *Manifest, relatives []*Manifest) ([]*Manifest, error) {
-	var lenders []*Manifest
+// relatives', and that of an earlier attempt, which it also returns apart.
+func (s *Store) findLenders(ctx context.Context, saving *Manifest, relatives []*Manifest) (lenders []*Manifest, earlier *Manifest, err error) {
 	// Saving again mends a damaged manifest, but replaces none that may be sound.
-	switch earlier, err := s.Open(ctx, saving.space, saving.id); {
+	switch earlier, err = s.Open(ctx, saving.space, saving.id); {
 	case err == nil:
 		lenders = append(lenders, earlier)
 	case !errors.Is(err, ErrMissingManifest) && !errors.Is(err, ErrDamagedManifest):
-		return nil, err
+		return nil, nil, err
 	}
 	for _, relative := range relatives {
 		stored, err := s.stillStored(ctx, relative)
@@ -29,10 +28,10 @@ func (s *Store) findLenders(ctx context.Context, saving *Manifest, relatives []*
 		if err == nil {
 			lenders = append(lenders, relative)
 		} else if !unusable(err) {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return lenders, nil
+	return lenders, earlier, nil
 }
 
 // stillStored reads no further than the upload's id, with which a manifest begins.

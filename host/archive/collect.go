@@ -55,31 +55,51 @@ func (c *collection) run(ctx context.Context) error {
 		if found, home, ok := parseChunkObject(object); ok {
 			candidates[found] = unique.Make(home).Value() // or each would keep its whole name alive
 		}
-		return nil
+		if len(candidates) < c.roundSize {
+			return nil
+		}
+		// Each round reads the manifests again, which is the price of bounded memory.
+		defer clear(candidates)
+		return c.round(ctx, candidates)
 	})
 	if err != nil {
 		return err
 	}
+	return c.round(ctx, candidates)
+}
+
+// round removes those of the candidates that nothing refers to.
+func (c *collection) round(ctx context.Context, candidates garbage) error {
 	if err := c.spareUsed(ctx, candidates); err != nil {
 		return err
 	}
-	for batch := range slices.Chunk(slices.SortedFunc(maps.Keys(candidates), compareChunks), noticeCapacity) {
-		doomed, err := c.condemn(ctx, batch, candidates)
+	rest, size := slices.SortedFunc(maps.Keys(candidates), compareChunks), noticeCapacity
+	for len(rest) > 0 {
+		size = min(size, len(rest))
+		doomed, err := c.condemn(ctx, rest[:size], candidates)
+		if full(err) && size > 1 {
+			size /= 2 // a short notice may fit, and what it frees makes room for the next
+			continue
+		}
+		if err == nil {
+			err = c.remove(ctx, doomed, candidates)
+		}
 		if err != nil {
 			return err
 		}
-		err = c.inParallel(ctx, len(doomed), 0, func(ctx context.Context, i int, _ []byte) error {
-			err := c.bucket.Delete(ctx, doomed[i].object(candidates[doomed[i]]))
-			if err == nil {
-				c.removed.Add(1)
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		rest, size = rest[size:], noticeCapacity
 	}
 	return nil
+}
+
+func (c *collection) remove(ctx context.Context, doomed []chunk, candidates garbage) error {
+	return c.inParallel(ctx, len(doomed), 0, func(ctx context.Context, i int, _ []byte) error {
+		err := c.bucket.Delete(ctx, doomed[i].object(candidates[doomed[i]]))
+		if err == nil {
+			c.removed.Add(1)
+		}
+		return err
+	})
 }
 
 // condemn returns those of a sorted batch to which nothing will ever refer.

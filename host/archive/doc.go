@@ -42,7 +42,7 @@
 //	3. borrow only from manifests that         and drop what they refer to
 //	   are still there                      4. check that the notice is still there
 //	4. put the other chunks                 5. delete the notice, and the chunks
-//	5. put the manifest
+//	5. check the claim; put the manifest
 //	6. check the claim, and delete it
 //
 // If the claim came before the notice, Collect's step 3 sees it, or the manifest that

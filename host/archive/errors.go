@@ -3,6 +3,7 @@ package archive
 import (
 	"errors"
 	"fmt"
+	"syscall"
 )
 
 // The causes for which a stored snapshot is refused. Each comes in an ObjectError.
@@ -18,6 +19,9 @@ var (
 
 // ErrExpired means that a Save or Collect took too long to be safe. It can be repeated.
 var ErrExpired = errors.New("the time allowed has run out")
+
+// ErrIDTaken means that a Save found its id stored with other files, and left that as it was.
+var ErrIDTaken = errors.New("the id names a snapshot with other content")
 
 var errDamagedAnnouncement = errors.New("a claim or notice is damaged")
 
@@ -36,6 +40,9 @@ func (e *ObjectError) Error() string {
 }
 
 func (e *ObjectError) Unwrap() error { return e.Cause }
+
+// full reports whether a directory store is out of room.
+func full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // unusable reports whether err is about an object, not about reaching the store.
 func unusable(err error) bool {

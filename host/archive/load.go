@@ -32,7 +32,18 @@ func (s *Store) Load(ctx context.Context, m *Manifest, into Files, options LoadO
 		if target == nil {
 			continue
 		}
-		if err := s.loadFile(ctx, m, i, target, options, &cost); err != nil {
+		err := s.loadFile(ctx, m, i, target, options, &cost)
+		if errors.Is(err, ErrMissingChunk) {
+			// Of two Saves of one id the later stays, and the other's chunks are collected.
+			switch stored, openErr := s.Open(ctx, m.space, m.id); {
+			case openErr == nil && stored.upload != m.upload && stored.sameFiles(m):
+				m = stored
+				err = s.loadFile(ctx, m, i, target, options, &cost)
+			case openErr != nil && !unusable(openErr):
+				err = openErr // the snapshot may be whole, and must not pass for lost
+			}
+		}
+		if err != nil {
 			return cost.cost(), fmt.Errorf("load snapshot %s: %s: %w", m.id, fileNames[i], err)
 		}
 	}
@@ -72,7 +83,7 @@ func (s *Store) loadFile(ctx context.Context, m *Manifest, which int, target *os
 		return err
 	}
 	found := make([]whereabouts, len(l.chunks))
-	if other := options.Near.Manifest; other != nil && near != nil && other.chunkSize == m.chunkSize {
+	if other := options.Near.Manifest; other != nil && hasSize(near, other.files[which].size) && other.chunkSize == m.chunkSize {
 		for i, p := range l.chunks {
 			if other.files[which].at(p.position).content == p.content {
 				found[i] = inNearFile

@@ -74,6 +74,21 @@ func (m *Manifest) servesIn(space Space) error {
 	return nil
 }
 
+// sameFiles reports whether two manifests of one space describe the same bytes,
+// whichever copies of them they refer to.
+func (m *Manifest) sameFiles(other *Manifest) bool {
+	name := func(p placed) content {
+		if p.shared {
+			return m.space.contentOf(p.hash)
+		}
+		return p.content
+	}
+	same := func(a, b placed) bool { return a.position == b.position && name(a) == name(b) }
+	return m.chunkSize == other.chunkSize && slices.EqualFunc(m.files[:], other.files[:], func(a, b layout) bool {
+		return a.present == b.present && a.size == b.size && slices.EqualFunc(a.chunks, b.chunks, same)
+	})
+}
+
 func (m *Manifest) chunks() iter.Seq[chunk] {
 	return func(yield func(chunk) bool) {
 		for _, file := range m.files {

@@ -20,6 +20,7 @@ type world struct {
 	bucket        *memoryBucket
 	now           time.Time
 	callsPerFault int
+	roundSize     int
 	actors        []*actor
 	inTransit     []func()
 	suspect       bool // a manifest has come or a chunk has gone since the last check
@@ -45,6 +46,7 @@ func TestModel(t *testing.T) {
 			_, b := newStore(page)
 			w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), bucket: b, now: time.Unix(2e9, 0)}
 			w.callsPerFault = []int{20, 100, 1000}[seed/3%3]
+			w.roundSize = []int{defaultRoundSize, defaultRoundSize, 3}[seed/9%3]
 			if seed%3 == 0 {
 				for range 150 {
 					w.act()
@@ -58,7 +60,7 @@ func TestModel(t *testing.T) {
 }
 
 func (w *world) store(a *actor) *Store {
-	s := &Store{bucket: w.bucket, chunkSize: page, workers: 1, now: func() time.Time { return w.now }}
+	s := &Store{bucket: w.bucket, chunkSize: page, workers: 1, roundSize: w.roundSize, now: func() time.Time { return w.now }}
 	if a != nil {
 		s.bucket = a
 	}

@@ -19,7 +19,8 @@ const (
 
 // A Snapshot is what Save stores.
 type Snapshot struct {
-	// ID names one content for good: it may be saved again only with the same.
+	// ID may be saved again, even by several hosts at once, but only with the same
+	// files. Others are refused with ErrIDTaken, unless the two Saves overlap.
 	ID       string
 	Metadata []byte
 	// Files must not change while they are saved.
@@ -52,7 +53,7 @@ func (s *Store) save(ctx context.Context, m *Manifest, snapshot Snapshot, cost *
 	// By the wall clock, which collectors go by and which runs while a host sleeps.
 	deadline := s.now().Round(0).Add(time.Until(limit))
 
-	lenders, err := s.findLenders(ctx, m, snapshot.relatives())
+	lenders, earlier, err := s.findLenders(ctx, m, snapshot.relatives())
 	if err != nil {
 		return err
 	}
@@ -60,6 +61,12 @@ func (s *Store) save(ctx context.Context, m *Manifest, snapshot Snapshot, cost *
 	u := &upload{store: s, manifest: m, cost: cost}
 	if u.available, err = s.borrow(ctx, claim, m.upload, lenders); err == nil {
 		err = u.files(ctx, snapshot)
+	}
+	if err == nil && earlier != nil && !m.sameFiles(earlier) {
+		err = ErrIDTaken
+	}
+	if full(err) {
+		u.discard(ctx)
 	}
 	if err != nil {
 		s.withdraw(ctx, claim)
@@ -70,17 +77,25 @@ func (s *Store) save(ctx context.Context, m *Manifest, snapshot Snapshot, cost *
 
 func (s *Store) commit(ctx context.Context, m *Manifest, claim string, deadline time.Time) error {
 	data := m.Marshal()
+	// The put may replace a sound manifest, so a claim that is lost must stop it.
+	err := s.checkStanding(ctx, claim)
 	if s.now().After(deadline) {
+		err = ErrExpired
+	}
+	if err != nil {
 		s.withdraw(ctx, claim)
-		return ErrExpired
+		return err
 	}
 	if err := s.bucket.Put(ctx, m.object(), data); err != nil {
 		return err // the manifest may land yet, so the claim stays
 	}
-	err := s.checkStanding(ctx, claim)
+	err = s.checkStanding(ctx, claim)
 	if errors.Is(err, ErrExpired) {
 		// Some clock is far out. Chunks may be gone, and a repeat must not borrow them.
-		s.withdraw(ctx, m.object())
+		// If another Save has replaced the manifest, that one is sound.
+		if ours, err := s.stillStored(ctx, m); ours || err != nil {
+			s.withdraw(ctx, m.object())
+		}
 	}
 	s.withdraw(ctx, claim)
 	return err

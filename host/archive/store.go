@@ -21,6 +21,7 @@ const (
 
 	defaultChunkSize = 256 << 10
 	defaultWorkers   = 8
+	defaultRoundSize = 1 << 20
 )
 
 // A Store saves and loads snapshots. It keeps no state outside its bucket, so any
@@ -29,12 +30,13 @@ type Store struct {
 	bucket    bucket.Bucket
 	chunkSize int64
 	workers   int // for each call
+	roundSize int // how many chunks a collection weighs at once
 	now       func() time.Time
 }
 
 // New returns a Store in a bucket that only Stores write to.
 func New(b bucket.Bucket) *Store {
-	return &Store{bucket: b, chunkSize: defaultChunkSize, workers: defaultWorkers, now: time.Now}
+	return &Store{bucket: b, chunkSize: defaultChunkSize, workers: defaultWorkers, roundSize: defaultRoundSize, now: time.Now}
 }
 
 // Files are a snapshot's open files, which stay the caller's. Any may be nil.
@@ -47,10 +49,17 @@ var fileNames = [fileCount]string{"memory", "state", "disk"}
 func (f Files) all() [fileCount]*os.File { return [...]*os.File{f.Memory, f.State, f.Disk} }
 
 // Local is a stored snapshot and what this host has of it. The files must not have
-// been written to since they were saved or loaded.
+// been written to since they were saved or loaded, and must be the very ones that
+// this manifest was saved from or loaded into.
 type Local struct {
 	Manifest *Manifest
 	Files    Files
+}
+
+// hasSize is the one check of a Local's file that costs nothing. A nil file fails it.
+func hasSize(file *os.File, size int64) bool {
+	info, err := file.Stat()
+	return err == nil && info.Size() == size
 }
 
 // Cost is the bytes of chunks that a Save or Load moved.
@@ -80,7 +89,11 @@ func (s *Store) Open(ctx context.Context, space Space, id string) (*Manifest, er
 }
 
 // Delete removes a snapshot from the space of that name, if it is there, and leaves
-// its chunks to Collect. The id must not be saved again.
+// its chunks to Collect. Snapshots that share those chunks are unharmed.
+//
+// The id may be saved again. But a Delete that overlaps that Save, or one that failed
+// and lands late, may remove the new snapshot, so reuse only the id of something that
+// can be saved once more, as a template can.
 func (s *Store) Delete(ctx context.Context, space, id string) error {
 	object, err := manifestObject(space, id)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -93,6 +94,15 @@ func (u *upload) file(ctx context.Context, which int, file *os.File, parent Loca
 	return nil
 }
 
+// discard gives back the room that a failed upload took, which others need sooner
+// than Collect would free it. No manifest has named these chunks.
+func (u *upload) discard(ctx context.Context) {
+	own := slices.DeleteFunc(slices.Collect(maps.Values(u.available)), func(c chunk) bool { return c.upload != u.manifest.upload })
+	_ = u.store.inParallel(ctx, len(own), 0, func(ctx context.Context, i int, _ []byte) error {
+		return u.store.bucket.Delete(ctx, own[i].object(u.manifest.space.name))
+	})
+}
+
 // chunk returns where data is stored, having put it there if need be.
 func (u *upload) chunk(ctx context.Context, data []byte) (chunk, error) {
 	if bytes.Equal(data, zeros[:len(data)]) {
@@ -128,7 +138,7 @@ func inheritance(parent Local, which int, file *os.File, l layout, chunkSize int
 		return nothing
 	}
 	was := parent.Manifest.files[which]
-	if info, err := original.Stat(); err != nil || info.Size() != was.size {
+	if !hasSize(original, was.size) {
 		return nothing
 	}
 	common := layout{size: min(was.size, l.size)}

@@ -110,6 +110,10 @@ func (v testVolume) testLoadNear(t *testing.T) {
 
 	Must(near.Files.Disk.WriteAt([]byte("rot"), 0))(t)
 	load(false, 2, size-2*defaultChunkSize)
+
+	// A file of another size is not the manifest's, whatever the caller says.
+	Check(t, near.Files.Disk.Truncate(2*size))
+	load(true, 15, 0)
 }
 
 func (v testVolume) testLargest(t *testing.T) {
