@@ -79,9 +79,9 @@ func (c *Client) PauseSandbox(ctx context.Context, id string) (Sandbox, error) {
 	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(id)+"/pause", nil)
 }
 
-// WakeSandbox returns once the sandbox runs, with the right time.
-func (c *Client) WakeSandbox(ctx context.Context, id string) (Sandbox, error) {
-	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(id)+"/wake", nil)
+// WakeSandbox returns once a paused, suspended or failed sandbox runs, with the right time.
+func (c *Client) WakeSandbox(ctx context.Context, id string, wake Wake) (Sandbox, error) {
+	return call[Sandbox](ctx, c, http.MethodPost, sandboxPath(id)+"/wake", wake)
 }
 
 // DeleteSandbox returns once the VM and its files are gone. It may be repeated.

@@ -24,6 +24,14 @@ const (
 	CodeOvertaken           Code = "overtaken"
 	CodeSnapshotNotFound    Code = "snapshot_not_found"
 	CodeSnapshotUnusable    Code = "snapshot_unusable"
+	CodeSnapshotExists      Code = "snapshot_exists"
+	CodeSandboxSuspended    Code = "sandbox_suspended"
+	CodeSandboxParked       Code = "sandbox_parked"
+	CodeVolumeNotFound      Code = "volume_not_found"
+	CodeVolumeExists        Code = "volume_exists"
+	CodeVolumeInUse         Code = "volume_in_use"
+	CodeVolumeUnusable      Code = "volume_unusable"
+	CodeStorageUnavailable  Code = "storage_unavailable"
 	CodeTemplateNotFound    Code = "template_not_found"
 	CodePoolNotFound        Code = "pool_not_found"
 	CodePoolInvalid         Code = "pool_invalid"
@@ -62,6 +70,14 @@ var codes = map[Code]struct {
 	CodeOvertaken:           {http.StatusConflict, false},
 	CodeSnapshotNotFound:    {http.StatusNotFound, false},
 	CodeSnapshotUnusable:    {http.StatusConflict, false},
+	CodeSnapshotExists:      {http.StatusConflict, false},
+	CodeSandboxSuspended:    {http.StatusConflict, false},
+	CodeSandboxParked:       {http.StatusServiceUnavailable, true},
+	CodeVolumeNotFound:      {http.StatusNotFound, false},
+	CodeVolumeExists:        {http.StatusConflict, false},
+	CodeVolumeInUse:         {http.StatusConflict, false},
+	CodeVolumeUnusable:      {http.StatusConflict, false},
+	CodeStorageUnavailable:  {http.StatusServiceUnavailable, true},
 	CodeTemplateNotFound:    {http.StatusNotFound, false},
 	CodePoolNotFound:        {http.StatusNotFound, false},
 	CodePoolInvalid:         {http.StatusConflict, false},

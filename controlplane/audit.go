@@ -20,10 +20,7 @@ const (
 // Audit searches the caller's audit log, newest first.
 func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilter) (api.Page[api.AuditEvent], error) {
 	page := api.Page[api.AuditEvent]{Items: []api.AuditEvent{}}
-	before := struct {
-		At time.Time
-		ID string
-	}{At: cmp.Or(filter.Until, time.Now().AddDate(1, 0, 0))}
+	before := moment{At: cmp.Or(filter.Until, newest().At)}
 	if err := cmp.Or(checkText("user_id", filter.UserID), checkText("credential", filter.Credential), checkText("actor", filter.Actor), readCursor(filter.Cursor, &before)); err != nil {
 		return page, err
 	}
@@ -39,7 +36,7 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 		if err != nil {
 			return page, err
 		}
-		if row.Network != nil && filter.Cursor == "" {
+		if row.Network != nil && row.Host != "" && filter.Cursor == "" {
 			fresh, cancel := context.WithTimeout(ctx, freshnessPatience)
 			_ = s.collectAudit(fresh, row.Host)
 			cancel()

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
-
-const defaultWait = 120 * time.Second
 
 // CreateSandbox records the intent and then claims a slot. A create that fails
 // leaves nothing, so its idempotency key can be used again.
@@ -31,6 +28,9 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 	if err == nil && row.State == api.StateFailed && !caller.Async {
 		err = notRunning(row)
 	}
+	if err == nil && row.State == api.StateWaking && row.Step == 0 && !caller.Async {
+		row, err = s.finish(row)
+	}
 	if err != nil || row.State != api.StateCreating {
 		return describe(row), err
 	}
@@ -49,23 +49,8 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 // recordCreate returns the earlier row for a repeated idempotency key.
 func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox) (store.Sandbox, error) {
 	attempt := caller.attempt("create", create)
-	chosen, err := s.choosePool(ctx, create)
-	if err == nil && create.Network != nil {
-		err = s.requireCredentials(ctx, store.Owner{Tenant: caller.Tenant, UserID: create.UserID}, create.Network.Credentials)
-	}
+	row, err := s.planCreate(ctx, caller, create)
 	if err == nil {
-		row := store.Sandbox{
-			ID: store.NewID("s"), Project: caller.Project, Pool: chosen.Name, Shape: chosen.Shape,
-			Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network,
-			Deadline: time.Now().Add(defaultWait), Announced: caller.Async,
-			TTL: time.Duration(create.TTLSeconds) * time.Second, AutoWake: create.AutoWake == nil || *create.AutoWake,
-		}
-		if create.WaitSeconds != nil {
-			row.Deadline, row.Patient = time.Now().Add(seconds(*create.WaitSeconds)), true
-		}
-		if shares := s.fleet.Capacity(chosen.Name); len(shares) > 0 {
-			row.Host = shares[0].Host
-		}
 		var granted *store.Change
 		if row.Network != nil {
 			granted = new(networkChange(caller, row, "network.set", *row.Network))
@@ -80,7 +65,6 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 		return store.Sandbox{}, err
 	}
 	earlier, recallErr := s.store.Recall(ctx, attempt)
-	var row store.Sandbox
 	if recallErr == nil {
 		row, recallErr = s.store.Sandbox(ctx, earlier.Subject)
 	}
@@ -90,10 +74,14 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 	return row, recallErr
 }
 
-var errAbandoned = api.Problemf(api.CodeUnavailable, "another attempt at this create has just failed; try again")
+var (
+	errAbandoned = api.Problemf(api.CodeUnavailable, "another attempt at this call has just failed; try again")
+	errStopping  = api.Problemf(api.CodeUnavailable, "this replica of the control plane is stopping; try again")
+)
 
 // finishCreate may run for one sandbox in several places at once.
 func (s *Service) finishCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
+	defer s.beat(row.ID)()
 	search := &search{Service: s, row: row}
 	cause := search.run(ctx)
 	return s.settleCreate(search.row, cause, search.mayHold)
@@ -115,10 +103,12 @@ func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sa
 // settleCreate undoes a create that has not ended in a running sandbox.
 func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (store.Sandbox, error) {
 	switch {
-	case cause == nil && row.State.HasVM():
+	case cause == nil && row.State == api.StateWaking:
+		return s.finish(row)
+	case cause == nil && (row.State.HasVM() || row.State == api.StateSuspended || row.State == api.StateRestoring):
 		return row, nil
 	case s.life.Err() != nil:
-		return row, api.Problemf(api.CodeUnavailable, "this replica of the control plane is stopping; try again")
+		return row, errStopping
 	}
 
 	ctx, cancel := context.WithTimeout(s.life, hostTimeout)
@@ -126,7 +116,7 @@ func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (st
 	if cause != nil {
 		var err error
 		if row.Announced {
-			err = s.store.MarkFailed(ctx, store.Placement{Sandbox: row.Ref(), State: api.StateCreating}, publicReason(cause))
+			err = s.store.MarkFailed(ctx, store.Placement{Sandbox: row.Ref(), State: api.StateCreating}, publicProblem(cause).Detail)
 		} else {
 			err = s.store.Forget(ctx, row.Ref())
 		}
@@ -140,18 +130,17 @@ func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (st
 		}
 	}
 	if mayHold {
-		// If the host is out of reach, the next comparison with it finds this.
-		_ = s.fleet.Slots(row.Host).Release(ctx, row.Ref())
+		s.release(row.Host, row.Ref())
+	} else {
+		_ = s.store.Nudge(ctx)
 	}
-	_ = s.store.Nudge(ctx)
 	return row, cmp.Or(cause, notRunning(row))
 }
 
-func publicReason(err error) string {
+// publicProblem is what a tenant may be told of err.
+func publicProblem(err error) *api.Problem {
 	if problem, ok := errors.AsType[*api.Problem](err); ok {
-		return problem.Detail
+		return problem
 	}
-	return "the control plane failed; its log has the cause"
+	return api.Problemf(api.CodeInternal, "the control plane failed; its log has the cause")
 }
-
-func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"time"
 )
 
 // writeCursor holds a list's position itself, since the row there may be gone by the next page.
@@ -21,3 +22,12 @@ func readCursor(cursor string, position any) error {
 	}
 	return nil
 }
+
+// moment is a position in a list that is newest first.
+type moment struct {
+	At time.Time
+	ID string
+}
+
+// newest comes before every row, whatever the clocks say.
+func newest() moment { return moment{At: time.Now().AddDate(1, 0, 0)} }

@@ -11,13 +11,12 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
-	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-// releasePatience covers a restart of the host's service or driver.
-const releasePatience = 10 * time.Second
-
-const deletesAtOnce = 16
+const (
+	deletesAtOnce = 16
+	slowRelease   = 200 * time.Millisecond
+)
 
 // DeleteSandbox ends a sandbox's VM and removes its files. Its record stays.
 func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (api.Sandbox, error) {
@@ -73,20 +72,19 @@ func (s *Service) DeleteSandboxes(ctx context.Context, caller Caller, filter api
 }
 
 func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
-	for deadline := time.Now().Add(releasePatience); row.Host != ""; {
-		call, cancel := context.WithTimeout(ctx, hostTimeout)
-		err := s.fleet.Slots(row.Host).Release(call, row.Ref())
-		cancel()
-		if err == nil {
-			break
-		}
-		if row.Network != nil {
-			// The VM may be running on, so its network is closed meanwhile.
-			s.inBackground(row.Ref(), func() { s.repair(row.ID) })
-		}
-		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
-			s.log.Warn("a host did not release a sandbox", "host", row.Host, "sandbox", row.ID, "error", err)
-			return hostFailure(row.Host, err, "the deletion is recorded, and will be finished")
+	defer s.beat(row.ID)()
+	if row.Network != nil {
+		// If its host is slow, the VM may be running on, so its network is closed meanwhile.
+		defer time.AfterFunc(slowRelease, func() { s.repair(row.ID) }).Stop()
+	}
+	if err := s.detachVolumes(ctx, row); err != nil {
+		return err
+	}
+	if row.Host != "" {
+		if err := s.persist(ctx, row.Host, hostTimeout, "the deletion is recorded, and will be finished", func(ctx context.Context) error {
+			return s.fleet.Slots(row.Host).Release(ctx, row.Ref())
+		}); err != nil {
+			return err
 		}
 	}
 	if err := s.store.MarkDeleted(ctx, row.ID); err != nil {

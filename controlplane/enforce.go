@@ -48,7 +48,7 @@ func (s *Service) deliver(ctx context.Context, id string, deadline time.Time, gu
 			d.state, err = s.fleet.Gateway(d.row.Host).Enforce(attempt, wanted)
 		}
 		cancel()
-		if err == nil || errors.Is(err, store.ErrNotFound) || api.CodeOf(err) == api.CodeSandboxNotRunning {
+		if err == nil || errors.Is(err, store.ErrNotFound) || vmEnded(err) {
 			break
 		}
 		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
@@ -81,7 +81,9 @@ func (s *Service) grant(ctx context.Context, d delivery) bool {
 	if s.store.NoteGrant(ctx, d.row.ID) != nil {
 		return false
 	}
-	grant, err := s.vault.Grant(ctx, vaultTenant(store.Owner{Tenant: d.row.Tenant, UserID: d.row.UserID, Sandbox: d.row.ID}))
+	tenant := vaultTenant(store.Owner{Tenant: d.row.Tenant, UserID: d.row.UserID, Sandbox: d.row.ID})
+	tenant.Ancestors = d.row.Ancestors
+	grant, err := s.vault.Grant(ctx, tenant)
 	if err != nil {
 		return false
 	}

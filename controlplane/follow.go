@@ -91,6 +91,7 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 				return nil
 			}
 			f.start, f.started = nil, new(describeCommand(f.id, status))
+			f.guest.attached = true
 			f.once.finish()
 			return deliver(func() error { return f.sink.Started(*f.started) })
 		},

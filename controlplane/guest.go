@@ -38,6 +38,8 @@ type guest struct {
 	heardAt time.Time
 	// keepalive, if set, tells the caller that it is still being waited for.
 	keepalive func() error
+	// attached is set once the guest has confirmed the command that the call follows.
+	attached bool
 }
 
 // callerError marks a failure on the caller's side, which no retry mends.
@@ -65,6 +67,8 @@ func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
 			return api.Problemf(refusals[refusal.Code], "%s", refusal.Message)
 		case refused || errors.Is(err, agent.ErrProtocol):
 			return api.Problemf(api.CodeGuestFault, "the sandbox's agent failed: %v", err)
+		case api.CodeOf(err) == api.CodeSandboxParked:
+			_ = g.service.unpark(ctx, g.row.Ref(), err.Error())
 		case api.CodeOf(err) == api.CodeSandboxNotRunning:
 			// The host has said so, and the comparison with it need not be waited for.
 			_ = g.service.markLost(ctx, store.Placement{Sandbox: g.row.Ref(), State: api.StateRunning}, err.Error())
@@ -79,21 +83,31 @@ func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
 	}
 }
 
-// awaitRunning sits out a pause. A call that was in progress does not wake the
-// sandbox, or no stream could be left open across one.
+// awaitRunning sits out a pause or a suspend. A stream that was open does not wake a
+// sandbox that was put to sleep on purpose, or none could be left open across that.
 func (g *guest) awaitRunning(ctx context.Context) error {
 	for told := time.Now(); ; {
 		row, err := g.service.store.Sandbox(ctx, g.row.ID)
-		switch {
-		case err != nil:
+		if err != nil {
 			return ctx.Err()
-		case !row.State.HasVM():
-			return notRunning(row)
+		}
+		if !g.attached || row.Plan.Idle && row.AutoWake {
+			if roused, err := g.service.rouse(ctx, row); err == nil {
+				row = roused
+			} else if !g.attached {
+				return err
+			}
+		}
+		switch {
+		case row.Epoch != g.row.Epoch:
+			return api.Problemf(api.CodeSandboxNotRunning, "sandbox %s lost its commands during this call: %s", row.ID, row.Reason)
 		case row.State == api.StateRunning:
 			if row.Step != g.row.Step {
 				g.row, g.heardAt = row, time.Now()
 			}
 			return nil
+		case !row.State.HasVM() && row.State != api.StateSuspended && row.State != api.StateRestoring:
+			return notRunning(row)
 		case g.keepalive != nil && time.Since(told) > agent.KeepaliveInterval:
 			if told = time.Now(); g.keepalive() != nil {
 				return context.Canceled

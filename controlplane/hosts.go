@@ -1,11 +1,17 @@
 package controlplane
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // hostFailure names the kind of cause. Its text goes to the log alone, since it has
@@ -18,4 +24,45 @@ func hostFailure(host string, err error, advice string) error {
 		cause = "answers, but its driver is down or has failed"
 	}
 	return api.Problemf(api.CodeUnavailable, "host %s %s; %s", host, cause, advice)
+}
+
+// hostPatience covers a restart of a host's service or driver.
+const hostPatience = 20 * time.Second
+
+// persist repeats a call, with a limit on each try, for as long as the host may only
+// be restarting. It returns the host's own refusals as they are.
+func (s *Service) persist(ctx context.Context, host string, limit time.Duration, advice string, try func(context.Context) error) error {
+	for failing := (time.Time{}); ; {
+		began := time.Now()
+		call, cancel := context.WithTimeout(ctx, limit)
+		err := try(call)
+		cancel()
+		if code := api.CodeOf(err); err == nil || code != "" && code != api.CodeUnavailable {
+			return err
+		}
+		if failing.IsZero() {
+			failing = time.Now()
+		}
+		if time.Since(began) >= limit || time.Since(failing) > hostPatience || !beacon.Sleep(ctx, 100*time.Millisecond) {
+			s.log.Warn("a call to a host failed", "host", host, "error", err)
+			return hostFailure(host, err, advice)
+		}
+	}
+}
+
+// release frees a slot that the record has given up. If the host is out of reach, the
+// next comparison with it does so.
+func (s *Service) release(host string, sandbox hostapi.Sandbox) {
+	ctx, cancel := context.WithTimeout(s.life, hostTimeout)
+	defer cancel()
+	_ = s.fleet.Slots(host).Release(ctx, sandbox)
+	_ = s.store.Nudge(ctx)
+}
+
+func (s *Service) allOfClass(class string) bool {
+	return !slices.ContainsFunc(s.fleet.Hosts(), func(host fleet.Host) bool { return host.Class != class })
+}
+
+func vmEnded(err error) bool {
+	return api.CodeOf(err) == api.CodeSandboxNotRunning || api.CodeOf(err) == api.CodeSandboxParked
 }

@@ -134,15 +134,20 @@ func narrowest(candidates []store.Credential, listed string) (found *store.Crede
 	return found
 }
 
-func (s *Service) requireCredentials(ctx context.Context, sandbox store.Owner, listed []string) error {
+// candidates lists the credentials that a sandbox's list could mean.
+func (s *Service) candidates(ctx context.Context, sandbox store.Owner, listed []string) ([]store.Credential, error) {
 	if len(listed) == 0 {
-		return nil
+		return nil, nil
 	}
 	names := make([]string, len(listed))
 	for i := range listed {
 		names[i], _ = cutScope(listed[i])
 	}
-	candidates, err := s.store.CredentialsFor(ctx, sandbox, names)
+	return s.store.CredentialsFor(ctx, sandbox, names)
+}
+
+func (s *Service) requireCredentials(ctx context.Context, sandbox store.Owner, listed []string) error {
+	candidates, err := s.candidates(ctx, sandbox, listed)
 	if err != nil {
 		return err
 	}

@@ -58,12 +58,7 @@ func (s *Service) choosePool(ctx context.Context, create api.CreateSandbox) (poo
 			return p, nil
 		}
 	}
-	size, defaults := create.Resources, task.DefaultResources
-	shape := task.Shape{Template: create.Template, Resources: api.Resources{
-		VCPUs:    cmp.Or(size.VCPUs, defaults.VCPUs),
-		MemoryMB: cmp.Or(size.MemoryMB, defaults.MemoryMB),
-		DiskMB:   cmp.Or(size.DiskMB, defaults.DiskMB),
-	}}
+	shape := task.Shape{Template: create.Template, Resources: sizeOr(create.Resources, task.DefaultResources)}
 	for _, p := range s.pools.Pools() {
 		if serves(p, create) {
 			return p, nil
@@ -89,12 +84,8 @@ func (s *Service) namedPool(create api.CreateSandbox) (pool.Pool, error) {
 
 // serves reports whether the pool has everything that the create spells out.
 func serves(p pool.Pool, create api.CreateSandbox) bool {
-	want, have := create.Resources, p.Shape.Resources
-	return p.Invalid == nil && cmp.Or(create.Template, p.Shape.Template) == p.Shape.Template && have == api.Resources{
-		VCPUs:    cmp.Or(want.VCPUs, have.VCPUs),
-		MemoryMB: cmp.Or(want.MemoryMB, have.MemoryMB),
-		DiskMB:   cmp.Or(want.DiskMB, have.DiskMB),
-	}
+	have := p.Shape.Resources
+	return p.Invalid == nil && cmp.Or(create.Template, p.Shape.Template) == p.Shape.Template && have == sizeOr(create.Resources, have)
 }
 
 // checkHostable refuses at once what no amount of waiting would bring.

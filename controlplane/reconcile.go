@@ -1,16 +1,12 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
@@ -60,10 +56,18 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	duties.Go(func() { s.repeat(ctx, "expire sandboxes", time.Second, nil, s.expireSandboxes) })
 	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, s.compareHosts) })
 	duties.Go(func() {
-		s.repeat(ctx, "compare gateways", time.Second, nil, s.eachGateway("compare a gateway", s.compareGateway))
+		s.repeat(ctx, "compare gateways", time.Second, nil, s.eachHost("compare a gateway", s.compareGateway))
 	})
 	duties.Go(func() {
-		s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, s.eachGateway("collect a gateway's audit events", s.collectAudit))
+		s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, s.eachHost("collect a gateway's audit events", s.collectAudit))
+	})
+	duties.Go(func() {
+		s.repeat(ctx, "suspend idle sandboxes", time.Second, nil, s.eachHost("suspend idle sandboxes", s.suspendIdle))
+	})
+	duties.Go(func() { s.repeat(ctx, "take snapshots", time.Second, nil, s.takeSnapshots) })
+	duties.Go(func() { s.repeat(ctx, "sweep the stores", 2*time.Second, nil, (&sweeper{Service: s}).sweep) })
+	duties.Go(func() {
+		s.repeat(ctx, "compare caches", 5*time.Second, nil, s.eachHost("compare a host's snapshots", s.compareCache))
 	})
 	duties.Go(func() { s.repeat(ctx, "expire audit events", time.Minute, nil, s.expireAudit) })
 	duties.Go(func() { s.repeat(ctx, "sweep Vault", 10*time.Second, nil, s.sweepVault) })
@@ -109,89 +113,26 @@ func (s *Service) finishLater(row store.Sandbox) {
 		state api.State
 		step  int64
 	}
-	s.inBackground(transition{row.ID, row.State, row.Step}, func() {
-		var err error
-		switch row.State {
-		case api.StateCreating:
-			_, err = s.resumeCreate(s.life, row)
-		case api.StateDeleting:
-			err = s.finishDelete(s.life, row)
-		default:
-			_, err = s.finishStep(s.life, row)
-		}
-		if err != nil {
-			s.log.Warn("a transition did not complete", "sandbox", row.ID, "state", row.State, "error", err)
-		}
-	})
-}
-
-func (s *Service) compareHosts(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(hostsAtOnce)
-	for _, host := range s.fleet.Hosts() {
-		if host.Healthy {
-			group.Go(func() error { return s.compareHost(ctx, host.Name) })
-		}
+	key := transition{row.ID, row.State, row.Step}
+	if row.State == api.StateCreating {
+		key.id = cmp.Or(row.Brood, row.ID)
 	}
-	return group.Wait()
+	s.inBackground(key, func() { s.resume(row) })
 }
 
-// compareHost fails the sandboxes that the host has lost, and releases those that
-// it should not have. The record is read first, so that whatever it calls running
-// was on the host before the host was asked.
-func (s *Service) compareHost(ctx context.Context, host string) error {
-	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
-	defer cancel()
-	placements, err := s.store.Placements(ctx, host)
+func (s *Service) resume(row store.Sandbox) {
+	var err error
+	switch {
+	case row.State == api.StateCreating && row.Brood != "":
+		err = s.resumeFork(s.life, row)
+	case row.State == api.StateCreating:
+		_, err = s.resumeCreate(s.life, row)
+	case row.State == api.StateDeleting:
+		err = s.finishDelete(s.life, row)
+	default:
+		_, err = s.finish(row)
+	}
 	if err != nil {
-		return err
+		s.log.Warn("a transition did not complete", "sandbox", row.ID, "state", row.State, "error", err)
 	}
-	inventory, err := s.fleet.Slots(host).Inventory(ctx, 0)
-	if err != nil {
-		return fmt.Errorf("host %s: %w", host, err)
-	}
-	held := map[string]hostapi.Slot{}
-	for _, slot := range inventory.Slots {
-		if slot.Sandbox.ID != "" {
-			held[slot.Sandbox.ID] = slot
-		}
-	}
-	var errs []error
-	for _, placement := range placements {
-		slot, present := held[placement.ID]
-		delete(held, placement.ID)
-		switch {
-		case placement.State == api.StateFailed && slot.State == hostapi.SlotClaimed:
-			// The create was given up without hearing that its claim had landed.
-			errs = append(errs, s.fleet.Slots(host).Release(ctx, placement.Sandbox))
-		case !placement.State.HasVM():
-		case !present:
-			errs = append(errs, s.markLost(ctx, placement, "its host no longer has it"))
-		case slot.State == hostapi.SlotEnded:
-			errs = append(errs, s.markLost(ctx, placement, slot.Reason))
-		}
-	}
-	for _, slot := range held {
-		errs = append(errs, s.releaseIfStray(ctx, host, slot.Sandbox))
-	}
-	return errors.Join(errs...)
-}
-
-func (s *Service) markLost(ctx context.Context, sandbox store.Placement, reason string) error {
-	err := s.store.MarkFailed(ctx, sandbox, reason)
-	if errors.Is(err, store.ErrConflict) {
-		return nil
-	} else if err == nil {
-		s.log.Warn("a sandbox has failed", "sandbox", sandbox.ID, "reason", reason)
-	}
-	return err
-}
-
-// releaseIfStray reads the row afresh, since a create may have begun meanwhile.
-func (s *Service) releaseIfStray(ctx context.Context, host string, sandbox hostapi.Sandbox) error {
-	row, err := s.store.Sandbox(ctx, sandbox.ID)
-	if !errors.Is(err, store.ErrNotFound) && (err != nil || row.State == api.StateCreating || row.State != api.StateDeleted && row.Host == host) {
-		return err
-	}
-	return s.fleet.Slots(host).Release(ctx, sandbox)
 }

@@ -12,10 +12,10 @@ import (
 // repairPause spaces out the attempts for a sandbox whose guest, or Vault, keeps failing.
 const repairPause = 2 * time.Second
 
-// eachGateway makes a pass that gives each host its turn in the background, so that
+// eachHost makes a pass that gives each host its turn in the background, so that
 // a frozen one holds up no other. It includes hosts that Consul calls unhealthy,
 // since that is about the host's service and its gateway may be serving.
-func (s *Service) eachGateway(name string, visit func(ctx context.Context, host string) error) func(context.Context) error {
+func (s *Service) eachHost(name string, visit func(ctx context.Context, host string) error) func(context.Context) error {
 	type duty struct{ name, host string }
 	var failing sync.Map
 	return func(context.Context) error {

@@ -74,6 +74,8 @@ func describe(row store.Sandbox) api.Sandbox {
 		ID: row.ID, State: row.State, Reason: row.Reason,
 		Template: row.Shape.Template, Resources: row.Shape.Resources, Hypervisor: row.Hypervisor, Host: row.Host,
 		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, AutoWake: row.AutoWake,
+		OnExpiry: row.OnExpiry, IdleTimeoutSeconds: int(row.IdleTimeout.Seconds()), SnapshotIntervalSeconds: int(row.SnapshotInterval.Seconds()),
+		Volumes: row.Mounts, ForkedFrom: row.ForkedFrom, WokeFrom: row.WokeFrom,
 		CreatedAt: row.CreatedAt.UTC(), UpdatedAt: row.UpdatedAt.UTC(),
 	}
 	if row.ExpiresAt != nil {

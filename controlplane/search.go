@@ -23,8 +23,8 @@ const (
 	failurePatience = 2 * time.Second
 )
 
-// search is one create's hunt for a slot. Waiting in the record is what asks for
-// one: the leader starts a slot for each create that waits.
+// search is the hunt for a slot of a create, a fork or a wake. Waiting in the record is
+// what asks for one: the leader starts a slot for each sandbox that waits.
 type search struct {
 	*Service
 	row store.Sandbox
@@ -32,36 +32,31 @@ type search struct {
 	mayHold bool
 	// obstacle is the best explanation so far, should time run out.
 	obstacle error
-	// firstFailure is when a slot first failed to start during this create.
-	firstFailure time.Time
+	// firstFailure is when a slot first failed to start since the search began.
+	began, firstFailure time.Time
+	// refetched is set once the snapshots have been fetched in place of copies that failed.
+	refetched bool
 }
 
-// run returns nil once the row is no longer creating, whoever moved it on.
+// run returns nil once the row no longer waits for a slot, whoever moved it on.
 func (s *search) run(ctx context.Context) error {
-	beating, stop := context.WithCancel(ctx)
-	defer stop()
-	go func(id string) {
-		for beacon.Sleep(beating, time.Second) {
-			_ = s.store.Touch(ctx, id)
-		}
-	}(s.row.ID)
-
+	s.began = s.row.UpdatedAt
 	for round := 0; ; round++ {
 		changed := s.fleet.Changed.Next()
 		err := s.tryHosts(ctx)
-		if err == nil && s.row.State == api.StateCreating {
+		if err == nil && s.row.Placing() {
 			if round == 0 {
 				_ = s.store.Nudge(ctx)
 			}
 			err = s.hopeless(ctx)
 		}
-		if err != nil || s.row.State != api.StateCreating {
+		if err != nil || !s.row.Placing() {
 			return err
 		}
 		if !beacon.Wait(ctx, changed, min(roundInterval, time.Until(s.row.Deadline))) {
 			return context.Cause(ctx)
 		}
-		if err := s.reread(ctx); err != nil || s.row.State != api.StateCreating {
+		if err := s.reread(ctx); err != nil || !s.row.Placing() {
 			return err
 		}
 	}
@@ -71,6 +66,8 @@ func (s *search) reread(ctx context.Context) error {
 	row, err := s.store.Sandbox(ctx, s.row.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return errAbandoned
+	} else if err == nil && row.Placing() && row.Step != s.row.Step {
+		return store.ErrConflict
 	} else if err == nil {
 		s.row = row
 	}
@@ -114,13 +111,14 @@ func (s *search) retarget(ctx context.Context, host string) (bool, error) {
 
 // claim reports whether this round is over.
 func (s *search) claim(ctx context.Context) (bool, error) {
-	host, ref := s.fleet.Slots(s.row.Host), s.row.Ref()
-	call, cancel := context.WithTimeout(ctx, hostTimeout)
-	defer cancel()
-	slot, err := host.Claim(call, hostapi.Claim{Sandbox: ref, Pool: s.row.Pool, Shape: s.row.Shape, Env: s.row.Env})
+	ref := s.row.Ref()
+	slot, err := s.askHost(ctx)
+	_, hopeless := errors.AsType[lasting](err)
 	code := api.CodeOf(err)
 	s.mayHold = code != api.CodeNoCapacity && code != api.CodeDiskFull
 	switch {
+	case hopeless:
+		return true, err
 	case code == api.CodeDiskFull:
 		s.obstacle = err
 		return false, nil
@@ -144,18 +142,19 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 	if moved, err := s.retarget(ctx, s.row.Host); !moved {
 		return true, err
 	}
-	_ = host.Release(call, ref)
+	s.release(s.row.Host, ref)
 	return true, nil
 }
 
-// start gives a claimed slot its network, and only then calls it running.
+// start gives a new sandbox its network, and only then records its slot. A wake does
+// not need one so badly, and gets it afterwards.
 func (s *search) start(ctx context.Context, slot hostapi.Slot) error {
-	if s.row.Network != nil {
+	if s.row.Network != nil && s.row.State == api.StateCreating {
 		if err := s.connect(ctx, s.row.ID); err != nil {
 			return err
 		}
 	}
-	row, err := s.store.MarkRunning(ctx, s.row.Ref(), slot)
+	row, err := s.store.MarkPlaced(ctx, s.row.Ref(), slot, originOf(s.row))
 	if err == nil {
 		s.row = row
 	}
@@ -168,7 +167,7 @@ func (s *search) hopeless(ctx context.Context) error {
 		return s.obstacle
 	}
 	if p, ok := s.pools.Get(s.row.Pool); !pool.IsImplicit(s.row.Pool) && s.pools.Loaded() && (!ok || p.Invalid != nil || p.Shape != s.row.Shape) {
-		return api.Problemf(api.CodeUnavailable, "pool %q changed during this create; try again", s.row.Pool)
+		return api.Problemf(api.CodeUnavailable, "pool %q changed during this call; try again", s.row.Pool)
 	}
 	problems, err := s.store.PoolProblems(ctx)
 	if err != nil {
@@ -177,7 +176,7 @@ func (s *search) hopeless(ctx context.Context) error {
 	problem := problems[s.row.Pool]
 	full := problem.Code == api.CodeNoCapacity
 	total := s.fleet.Total(s.row.Pool)
-	if !full && problem.At.After(s.row.CreatedAt) {
+	if !full && problem.At.After(s.began) {
 		s.obstacle = api.Problemf(problem.Code, "the sandbox's VM could not be started: %s", problem.Detail)
 		s.firstFailure = cmp.Or(s.firstFailure, problem.At)
 		passing := problem.Code == api.CodeStartFailed || problem.Code == api.CodeUnavailable
@@ -186,7 +185,7 @@ func (s *search) hopeless(ctx context.Context) error {
 		}
 	}
 
-	stuck := full && total.Warm+total.Starting == 0 && time.Since(s.row.CreatedAt) > fullPatience
+	stuck := full && total.Warm+total.Starting == 0 && time.Since(s.began) > fullPatience
 	switch {
 	case time.Now().Before(s.row.Deadline) && (s.row.Patient || !stuck):
 		return nil

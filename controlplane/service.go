@@ -23,13 +23,14 @@ import (
 
 // Service does the work behind every API.
 type Service struct {
-	store                           *store.Store
-	fleet                           *fleet.Fleet
-	pools                           *pool.Catalog
-	vault                           *vaultinject.Keeper
-	vaultWrites                     *semaphore.Weighted
-	auditRetention, failedRetention time.Duration
-	log                             *slog.Logger
+	store          *store.Store
+	fleet          *fleet.Fleet
+	pools          *pool.Catalog
+	vault          *vaultinject.Keeper
+	vaultWrites    *semaphore.Weighted
+	auditRetention time.Duration
+	retention      store.Retention
+	log            *slog.Logger
 	// life ends with the replica. Work that must outlast its request runs under it.
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
@@ -42,16 +43,17 @@ type Config struct {
 	Fleet *fleet.Fleet
 	Pools *pool.Catalog
 	Vault *vaultinject.Keeper
-	// How long audit events and failed sandboxes are kept. Zero is for ever.
-	AuditRetention, FailedRetention time.Duration
-	Log                             *slog.Logger
+	// AuditRetention is how long audit events are kept. Zero is for ever.
+	AuditRetention time.Duration
+	Retention      store.Retention
+	Log            *slog.Logger
 }
 
 // New returns a Service that lives as long as ctx.
 func New(ctx context.Context, config Config) *Service {
 	return &Service{
 		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
-		auditRetention: config.AuditRetention, failedRetention: config.FailedRetention, log: config.Log, life: ctx,
+		auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
 	}
 }
 

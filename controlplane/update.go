@@ -15,25 +15,26 @@ func (s *Service) UpdateSandbox(ctx context.Context, caller Caller, id string, u
 	if err == nil {
 		err = checkMetadata(update.Metadata)
 	}
+	if interval := update.SnapshotIntervalSeconds; err == nil && interval != nil && *interval != 0 {
+		err = refuseVolumes(row, "snapshotted")
+	}
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	var ttl *time.Duration
-	if update.TTLSeconds != nil {
-		ttl = new(time.Duration(*update.TTLSeconds) * time.Second)
+	given := func(n *int) *time.Duration {
+		if n == nil {
+			return nil
+		}
+		return new(wholeSeconds(*n))
 	}
-	if row, err = s.store.Update(ctx, row.ID, ttl, update.AutoWake, update.Metadata); errors.Is(err, store.ErrConflict) {
+	settings := store.Settings{
+		TTL: given(update.TTLSeconds), IdleTimeout: given(update.IdleTimeoutSeconds), SnapshotInterval: given(update.SnapshotIntervalSeconds),
+		OnExpiry: update.OnExpiry, AutoWake: update.AutoWake, Metadata: update.Metadata,
+	}
+	if row, err = s.store.Update(ctx, row.ID, settings); errors.Is(err, store.ErrConflict) {
 		if row, err = s.store.Sandbox(ctx, id); err == nil {
 			err = notRunning(row)
 		}
 	}
 	return describe(row), err
-}
-
-func (s *Service) expireSandboxes(ctx context.Context) error {
-	rows, err := s.store.Expire(ctx, s.failedRetention)
-	for _, row := range rows {
-		s.finishLater(row)
-	}
-	return err
 }

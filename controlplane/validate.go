@@ -75,7 +75,7 @@ func checkEnv(env map[string]string) error {
 }
 
 func checkCreate(create api.CreateSandbox) error {
-	return cmp.Or(checkEnv(create.Env), checkMetadata(create.Metadata), checkText("user_id", create.UserID))
+	return cmp.Or(checkEnv(create.Env), checkMetadata(create.Metadata), checkText("user_id", create.UserID), checkMounts(create.Volumes))
 }
 
 func checkCommand(run api.RunCommand) error {

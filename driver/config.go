@@ -27,6 +27,8 @@ type pluginConfig struct {
 	Firecracker    string `json:"firecracker"`
 	Jailer         string `json:"jailer"`
 	QEMU           string `json:"qemu"`
+	Mke2fs         string `json:"mke2fs"`
+	CacheMB        int    `json:"snapshot_cache_mb"`
 	Cgroup         string `json:"cgroup"`
 	FirstUID       int    `json:"first_uid"`
 	HostUID        int    `json:"host_uid"`
@@ -43,6 +45,7 @@ func parsePluginConfig(packed []byte) (pluginConfig, error) {
 		Firecracker: onPath("firecracker"),
 		Jailer:      onPath("jailer"),
 		QEMU:        onPath("qemu-system-x86_64"),
+		Mke2fs:      onPath("mke2fs"),
 		Cgroup:      "yurt",
 		FirstUID:    900_000_000,
 	}
@@ -54,6 +57,9 @@ func parsePluginConfig(packed []byte) (pluginConfig, error) {
 	}
 	if config.FirstUID < 1<<16 || config.FirstUID > 1<<31-slot.UIDCount {
 		return config, fmt.Errorf("first_uid is %d, and must start %d unused ids from 65536 to 2147483647", config.FirstUID, slot.UIDCount)
+	}
+	if config.CacheMB < 0 {
+		return config, fmt.Errorf("snapshot_cache_mb is %d, and cannot be negative", config.CacheMB)
 	}
 	return config, nil
 }
@@ -68,6 +74,8 @@ func (c pluginConfig) slotConfig(log *slog.Logger) slot.Config {
 		Firecracker:    c.Firecracker,
 		Jailer:         c.Jailer,
 		QEMU:           c.QEMU,
+		Mke2fs:         c.Mke2fs,
+		CacheMB:        c.CacheMB,
 		Log:            log,
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
 
-const orphanInterval = 30 * time.Second
+const choreInterval = 30 * time.Second
 
 type empty = emptypb.Empty
 
@@ -81,7 +81,9 @@ func (d *driver) slots() (*slot.Manager, error) {
 		}
 		d.manager = manager
 		go func() {
-			for range time.Tick(orphanInterval) {
+			for range time.Tick(choreInterval) {
+				manager.SampleCPU()
+				manager.TrimCache()
 				manager.DiscardOrphans()
 			}
 		}()

@@ -56,17 +56,18 @@ func (d *driver) StopTask(ctx context.Context, call *nomadpb.StopCall) (*empty, 
 	if t == nil || t.slot == nil {
 		return &empty{}, nil
 	}
-	exit := slot.Exit{Reason: "its Nomad allocation was stopped"}
-	if t.slot.Pool == "" {
-		grace := call.GetGrace().AsDuration()
-		graceful, cancel := context.WithTimeout(ctx, grace)
-		defer cancel()
-		if err := t.signal(graceful, cmp.Or(call.GetSignal(), "SIGTERM")); err == nil {
-			beacon.Wait(graceful, t.slot.Done(), grace)
-		}
-		exit.Code, exit.Signal = 128+agent.SIGKILL, agent.SIGKILL
+	const reason = "its Nomad allocation was stopped"
+	if t.slot.Pool != "" {
+		t.slot.Park(reason)
+		return &empty{}, nil
 	}
-	t.slot.End(exit)
+	grace := call.GetGrace().AsDuration()
+	graceful, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if err := t.signal(graceful, cmp.Or(call.GetSignal(), "SIGTERM")); err == nil {
+		beacon.Wait(graceful, t.slot.Done(), grace)
+	}
+	t.slot.End(slot.Exit{Reason: reason, Code: 128 + agent.SIGKILL, Signal: agent.SIGKILL})
 	return &empty{}, nil
 }
 

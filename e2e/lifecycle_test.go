@@ -28,6 +28,10 @@ func statesOf(t testing.TB, id string) (states string) {
 	return strings.TrimSpace(states)
 }
 
+func wake(ctx context.Context, id string) (api.Sandbox, error) {
+	return client.WakeSandbox(ctx, id, api.Wake{})
+}
+
 func TestAPausedSandboxLosesNothing(t *testing.T) {
 	g := newGuest(t, allowing("paused.test"))
 	output, writer := io.Pipe()
@@ -90,7 +94,7 @@ func TestWaking(t *testing.T) {
 	t.Run("racing calls end in the state that the record has", func(t *testing.T) {
 		for range 5 {
 			var calls sync.WaitGroup
-			for _, call := range []func(context.Context, string) (api.Sandbox, error){client.PauseSandbox, client.WakeSandbox, client.PauseSandbox, client.WakeSandbox} {
+			for _, call := range []func(context.Context, string) (api.Sandbox, error){client.PauseSandbox, wake, client.PauseSandbox, wake} {
 				calls.Go(func() {
 					if _, err := call(t.Context(), id); err != nil {
 						wantProblem(t, err, api.CodeOvertaken, id)
@@ -124,7 +128,7 @@ func TestWaking(t *testing.T) {
 		_, pid := slotOf(t, id)
 		kill(t, pid)
 		awaitState(t, id, api.StateFailed)
-		_, err := client.WakeSandbox(t.Context(), id)
+		_, err := client.Run(t.Context(), id, api.RunCommand{Cmd: "true"})
 		wantProblem(t, err, api.CodeSandboxNotRunning, "failed")
 	})
 }

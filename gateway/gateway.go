@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"time"
 
 	vault "github.com/hashicorp/vault/api"
 	"golang.org/x/sys/unix"
@@ -62,7 +63,7 @@ func Run(ctx context.Context, config Config) error {
 	go services.Authority.Run(ctx, config.Log)
 	go services.Audit.Run(ctx)
 
-	guests := &guests{driver: hostapi.Handoff(filepath.Join(config.SocketDir, hostapi.HandoffSocket))}
+	guests := &guests{started: time.Now(), driver: hostapi.Handoff(filepath.Join(config.SocketDir, hostapi.HandoffSocket))}
 	mux := http.NewServeMux()
 	mux.HandleFunc(hostapi.RelayPattern, guests.relay)
 	hostapi.RouteGateway(mux, &policies{services: services, guests: guests})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -19,6 +20,8 @@ type guests struct {
 	driver hostapi.Guests
 	// known maps a hostapi.Sandbox to its *guest.
 	known sync.Map
+	// started is all that is known of a guest that has had no call since.
+	started time.Time
 }
 
 type guest struct {
@@ -26,6 +29,7 @@ type guest struct {
 	vm    *proc.Process
 	// frames paces the guest, which could otherwise spend the host's CPU a byte at a time.
 	frames *rate.Limiter
+	calls  activity
 }
 
 func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, error) {

@@ -38,6 +38,7 @@ func (g *guests) relay(w http.ResponseWriter, r *http.Request) {
 	}
 	guest, err := g.get(r.Context(), hostapi.Sandbox{ID: r.PathValue("id"), Generation: generation})
 	if err == nil {
+		defer guest.calls.begin()()
 		err = guest.RoundTrip(r.Context(), request, send)
 	}
 	switch {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/guest/boot"
 	"github.com/yurt-sandbox/yurt/guest/output"
 	"github.com/yurt-sandbox/yurt/guest/process"
 	"github.com/yurt-sandbox/yurt/guest/trust"
@@ -33,6 +34,14 @@ func (c call) run(r agent.Request) (any, error) {
 		return nil, c.commands.Freeze(r.Freeze.UnixNano)
 	case r.Thaw != nil:
 		return nil, c.thaw(*r.Thaw)
+	case r.Flush != nil:
+		syscall.Sync()
+		return nil, nil
+	case r.Inherit != nil:
+		c.inherit(*r.Inherit)
+		return nil, nil
+	case r.Mount != nil:
+		return nil, boot.MountVolume(r.Mount.Drive, r.Mount.Bytes, r.Mount.Path)
 	case r.Start != nil:
 		command, reader, err := c.commands.Start(*r.Start, r.Data)
 		if err != nil {
@@ -79,17 +88,18 @@ func (c call) with(id string, use func(*process.Command) (any, error)) (any, err
 // follow waits on the host for as long as it takes. Only the far end can tell a
 // slow reader from a stalled one, and it hangs up on the latter.
 func (c call) follow(command *process.Command, reader *output.Reader) (any, error) {
-	defer reader.Close()
 	keepalive := time.NewTicker(agent.KeepaliveInterval)
 	defer keepalive.Stop()
 	frame := agent.JSONFrame(agent.KindStarted, command.Status())
 	for {
 		if _, err := c.host.Write(frame); err != nil {
+			reader.CloseAfter(c.commands.ReturnGrace())
 			return nil, err
 		}
 		next, err := reader.Next(keepalive.C)
 		switch {
 		case errors.Is(err, io.EOF):
+			reader.Close()
 			return command.Status(), nil
 		case errors.Is(err, output.ErrIdle):
 			frame = agent.JSONFrame(agent.KindKeepalive, nil)

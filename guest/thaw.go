@@ -20,23 +20,30 @@ func (c call) thaw(thaw agent.Thaw) error {
 	if err := cmp.Or(setClock(thaw.UnixNano), reseed(thaw.Entropy)); err != nil {
 		return err
 	}
-	if thaw.Restored != nil {
-		// The workload is root and may have broken either, which is no reason to strand it.
-		_ = inherit(*thaw.Restored)
-		_ = resetConnections(c.host.RemoteAddr().(*net.TCPAddr))
-	}
 	return c.commands.Thaw(thaw.UnixNano)
 }
 
-// inherit renames a guest that is restored as another sandbox, and keeps whatever
-// else its files say.
-func inherit(name agent.Name) error {
-	before, err := os.Hostname()
-	if id, _ := os.ReadFile("/etc/machine-id"); err != nil || name.Hostname == "" || string(id) == name.MachineID+"\n" {
-		return err
+// inherit goes on past a failure. The workload is root and may have broken any of
+// this, which is no reason to strand it.
+func (c call) inherit(inherit agent.Inherit) {
+	_ = setClock(inherit.UnixNano)
+	if inherit.Name != nil {
+		c.commands.SetEnv(inherit.Env)
+		c.commands.ExpectNoReaders()
+		_ = rename(*inherit.Name)
 	}
+	_ = resetConnections(c.host.RemoteAddr().(*net.TCPAddr))
+}
+
+// rename keeps whatever else the guest's files say.
+func rename(name agent.Name) error {
+	if id, _ := os.ReadFile("/etc/machine-id"); string(id) == name.MachineID+"\n" {
+		return unix.Sethostname([]byte(name.Hostname))
+	}
+	before, _ := os.ReadFile("/etc/hostname")
 	hosts, _ := os.ReadFile("/etc/hosts")
-	return errors.Join(takeName(name), overwrite("/etc/hosts", strings.Replace(string(hosts), hostsLine(before), hostsLine(name.Hostname), 1)))
+	renamed := strings.Replace(string(hosts), hostsLine(strings.TrimSpace(string(before))), hostsLine(name.Hostname), 1)
+	return errors.Join(takeName(name), overwrite("/etc/hosts", renamed))
 }
 
 // resetConnections ends the connections whose other end was on the snapshot's host,

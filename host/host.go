@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/host/archive"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 )
@@ -27,10 +28,11 @@ type Config struct {
 	SocketDir string
 	Identity  mtls.Dir
 	Consul    *consul.Client
+	Storage   Storage
 	Log       *slog.Logger
 }
 
-// Run serves the driver's slots to the control plane, and publishes them to Consul.
+// Run serves the driver's slots and the store to the control plane, and publishes them to Consul.
 func Run(ctx context.Context, config Config) error {
 	address, err := netip.ParseAddrPort(config.Address)
 	if err != nil || address.Addr().IsUnspecified() {
@@ -39,10 +41,19 @@ func Run(ctx context.Context, config Config) error {
 	if err := config.Identity.Check(); err != nil {
 		return err
 	}
+	objects, err := config.Storage.Open()
+	if err != nil {
+		return err
+	}
 	driver := hostapi.NewLocalClient(filepath.Join(config.SocketDir, hostapi.SlotsSocket))
 	group, ctx := errgroup.WithContext(ctx)
+	routes := hostapi.Handler(driver)
+	hostapi.RouteArchive(routes, &archiver{
+		life: ctx, bucket: objects, store: archive.New(objects), slots: driver, log: config.Log,
+		shelf: hostapi.ShelfAt(filepath.Join(config.SocketDir, hostapi.ShelfSocket)),
+	})
 	group.Go(func() error {
-		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), hostapi.Handler(driver), config.Log)
+		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), routes, config.Log)
 	})
 	group.Go(func() error {
 		(&publisher{config: config, address: address, driver: driver}).run(ctx)

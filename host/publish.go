@@ -137,9 +137,11 @@ func (p *publisher) describe(inventory hostapi.Inventory) (described services, w
 		return described[id]
 	}
 	self := add(hostapi.HostService, "", map[string]string{
-		hostapi.MetaGateway:    p.config.Gateway,
-		hostapi.MetaHypervisor: inventory.Hypervisor,
-		hostapi.MetaMemoryMB:   strconv.Itoa(inventory.MemoryMB),
+		hostapi.MetaGateway:     p.config.Gateway,
+		hostapi.MetaHypervisor:  inventory.Hypervisor,
+		hostapi.MetaClass:       hostapi.ClassDigest(inventory.Class),
+		hostapi.MetaSharedStore: strconv.FormatBool(p.config.Storage.Shared()),
+		hostapi.MetaMemoryMB:    strconv.Itoa(inventory.MemoryMB),
 	})
 	for _, template := range inventory.Templates {
 		self.Tags = append(self.Tags, hostapi.TemplateTag+template)

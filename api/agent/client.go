@@ -57,6 +57,21 @@ func (c Client) Thaw(ctx context.Context, thaw Thaw) error {
 	return c.call(ctx, Request{Thaw: &thaw}, Stream{}, nil)
 }
 
+// Flush returns once the guest has written all that it holds to its disks.
+func (c Client) Flush(ctx context.Context) error {
+	return c.call(ctx, Request{Flush: &struct{}{}}, Stream{}, nil)
+}
+
+// Inherit tells the guest that it is in a new VM.
+func (c Client) Inherit(ctx context.Context, inherit Inherit) error {
+	return c.call(ctx, Request{Inherit: &inherit}, Stream{}, nil)
+}
+
+// Mount mounts a volume, unless that has been done.
+func (c Client) Mount(ctx context.Context, mount Mount) error {
+	return c.call(ctx, Request{Mount: &mount}, Stream{}, nil)
+}
+
 // Start starts a command. With start.Follow it streams until the command ends.
 func (c Client) Start(ctx context.Context, start Start, stdin []byte, stream Stream) (Status, error) {
 	return c.status(ctx, Request{Start: &start, Data: stdin}, stream)

@@ -17,6 +17,9 @@ type Request struct {
 	Trust    *Trust    `json:"trust,omitempty"`
 	Freeze   *Freeze   `json:"freeze,omitempty"`
 	Thaw     *Thaw     `json:"thaw,omitempty"`
+	Flush    *struct{} `json:"flush,omitempty"`
+	Inherit  *Inherit  `json:"inherit,omitempty"`
+	Mount    *Mount    `json:"mount,omitempty"`
 	Start    *Start    `json:"start,omitempty"`
 	Attach   *Attach   `json:"attach,omitempty"`
 	Get      *Target   `json:"get,omitempty"`
@@ -49,8 +52,22 @@ type Freeze struct {
 type Thaw struct {
 	UnixNano int64  `json:"unix_nano"`
 	Entropy  []byte `json:"entropy"`
-	// Restored is set in a new VM, whose connections are then reset. A zero Name keeps the guest's.
-	Restored *Name `json:"restored,omitempty"`
+}
+
+// Inherit comes first in a VM that is made from a snapshot. It resets the connections
+// that the snapshot holds.
+type Inherit struct {
+	UnixNano int64 `json:"unix_nano"`
+	// Name, if set, replaces the guest's, and Env its variables.
+	Name *Name             `json:"name,omitempty"`
+	Env  map[string]string `json:"env,omitempty"`
+}
+
+// Mount mounts the file system on a spare drive, once that has grown to Bytes.
+type Mount struct {
+	Drive int    `json:"drive"`
+	Bytes int64  `json:"bytes"`
+	Path  string `json:"path"`
 }
 
 // Identity is what sets a guest apart from the others of its snapshot.

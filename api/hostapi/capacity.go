@@ -1,5 +1,10 @@
 package hostapi
 
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
 // What a host publishes to Consul: one HostService, and one PoolService for each
 // pool that has a slot there. Figures go in service meta, because a change of meta
 // wakes a blocking query and a change of a check's output does not.
@@ -13,6 +18,10 @@ const (
 	MetaGateway    = "gateway"
 	MetaHypervisor = "hypervisor"
 	MetaMemoryMB   = "memory_mb"
+	// MetaClass is the ClassDigest of the host's class.
+	MetaClass = "class"
+	// MetaSharedStore is "true" if other hosts can read what this one stores.
+	MetaSharedStore = "shared_store"
 	// TemplateTag prefixes the host's templates, which would not fit in meta.
 	TemplateTag = "template:"
 
@@ -21,3 +30,6 @@ const (
 	MetaStarting = "starting"
 	MetaClaimed  = "claimed"
 )
+
+// ClassDigest stands for a class, which is too long for meta.
+func ClassDigest(class string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(class))) }

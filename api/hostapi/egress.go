@@ -22,6 +22,8 @@ type Gateway interface {
 	Policies(ctx context.Context) ([]Enforced, error)
 	// Audit discards the batch named stored, if any, and returns the oldest left.
 	Audit(ctx context.Context, stored string) (AuditBatch, error)
+	// Idle says how long each sandbox has had no call, open stream or egress traffic.
+	Idle(ctx context.Context, sandboxes []Sandbox) (Idleness, error)
 }
 
 // Egress is all that decides a sandbox's traffic.
@@ -96,9 +98,8 @@ const (
 func RouteGateway(mux *http.ServeMux, gateway Gateway) {
 	mux.Handle("POST "+enforcePath, handle(gateway.Enforce))
 	mux.Handle("POST "+auditPath, handle(gateway.Audit))
-	mux.Handle("POST "+cutPath, handle(func(ctx context.Context, sandbox Sandbox) (struct{}, error) {
-		return struct{}{}, gateway.Cut(ctx, sandbox)
-	}))
+	mux.Handle("POST "+cutPath, handleOrder(gateway.Cut))
+	mux.Handle("POST "+idlePath, handle(gateway.Idle))
 	mux.Handle("POST "+policiesPath, handle(func(ctx context.Context, _ struct{}) ([]Enforced, error) { return gateway.Policies(ctx) }))
 }
 
@@ -109,8 +110,7 @@ func (c Client) Enforce(ctx context.Context, egress Egress) (Enforced, error) {
 
 // Cut implements Gateway.
 func (c Client) Cut(ctx context.Context, sandbox Sandbox) error {
-	_, err := call[struct{}](ctx, c, cutPath, sandbox)
-	return err
+	return order(ctx, c, cutPath, sandbox)
 }
 
 // Policies implements Gateway.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -17,12 +16,10 @@ import (
 const (
 	SlotsSocket   = "slots.sock"
 	HandoffSocket = "handoff.sock"
+	ShelfSocket   = "shelf.sock"
 )
 
-const (
-	handoffTimeout = 15 * time.Second
-	maxPacketBytes = 8 << 10
-)
+const handoffTimeout = 15 * time.Second
 
 // handoffRequest is one packet. One answers it, with either descriptors or a Problem.
 type handoffRequest struct {
@@ -53,7 +50,7 @@ func handOver(ctx context.Context, conn *net.UnixConn, guests Guests) error {
 		}
 		defer tap.Close()
 		defer tap.VM.Close()
-		return send(conn, nil, tap.VM, tap.TCP, tap.UDP, tap.Replies)
+		return send(conn, struct{}{}, tap.VM, tap.TCP, tap.UDP, tap.Replies)
 	}
 	link, err := guests.Dial(ctx, request.Sandbox)
 	if err != nil {
@@ -61,22 +58,7 @@ func handOver(ctx context.Context, conn *net.UnixConn, guests Guests) error {
 	}
 	defer link.Conn.Close()
 	defer link.VM.Close()
-	return send(conn, nil, link.VM, link.Conn.(syscall.Conn))
-}
-
-// send recurses, since a descriptor is valid only within its Control call.
-func send(conn *net.UnixConn, held []int, rest ...syscall.Conn) error {
-	if len(rest) == 0 {
-		_, _, err := conn.WriteMsgUnix([]byte("{}"), syscall.UnixRights(held...), nil)
-		return err
-	}
-	raw, err := rest[0].SyscallConn()
-	if err != nil {
-		return err
-	}
-	var sendErr error
-	err = raw.Control(func(fd uintptr) { sendErr = send(conn, append(held, int(fd)), rest[1:]...) })
-	return errors.Join(err, sendErr)
+	return send(conn, struct{}{}, link.VM, link.Conn.(syscall.Conn))
 }
 
 // Handoff is Guests through the driver that listens at this path.
@@ -129,37 +111,16 @@ func TapOf(tcp, udp, replies *os.File) (Tap, error) {
 }
 
 func (h Handoff) ask(ctx context.Context, request handoffRequest, count int) (vm *os.File, sockets []*os.File, err error) {
-	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: string(h)})
+	ctx, cancel := context.WithTimeout(ctx, 2*handoffTimeout)
+	defer cancel()
+	problem := api.Problemf(api.CodeUnavailable, "the driver sent no socket")
+	files, err := exchange(ctx, string(h), request, problem)
 	if err != nil {
-		return nil, nil, fmt.Errorf("reach the driver: %w", err)
+		return nil, nil, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(time.Now().Add(2 * handoffTimeout))
-	if err := json.NewEncoder(conn).Encode(request); err != nil {
-		return nil, nil, fmt.Errorf("ask the driver: %w", err)
-	}
-
-	packet, control := make([]byte, maxPacketBytes), make([]byte, syscall.CmsgSpace(4*(count+1)))
-	n, controlBytes, _, _, err := conn.ReadMsgUnix(packet, control)
-	if err != nil {
-		return nil, nil, fmt.Errorf("hear from the driver: %w", err)
-	}
-	messages, err := syscall.ParseSocketControlMessage(control[:controlBytes])
-	if err != nil || len(messages) == 0 {
-		problem := api.Problemf(api.CodeUnavailable, "the driver sent no socket")
-		_ = json.Unmarshal(packet[:n], problem)
+	if len(files) != count+1 {
+		closeAll(files)
 		return nil, nil, problem
 	}
-	fds, err := syscall.ParseUnixRights(&messages[0])
-	if err != nil || len(fds) != count+1 {
-		for _, fd := range fds {
-			_ = syscall.Close(fd)
-		}
-		return nil, nil, errors.New("the driver's descriptors did not arrive; is the open-file limit reached?")
-	}
-	for _, fd := range fds[1:] {
-		sockets = append(sockets, os.NewFile(uintptr(fd), "guest"))
-	}
-	return os.NewFile(uintptr(fds[0]), "pidfd"), sockets, nil
+	return files[0], files[1:], nil
 }

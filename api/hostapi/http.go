@@ -18,21 +18,30 @@ const (
 	releasePath   = "/v1/release"
 	pausePath     = "/v1/pause"
 	inventoryPath = "/v1/inventory"
+	capturePath   = "/v1/capture"
+	snapshotsPath = "/v1/snapshots"
+	dropPath      = "/v1/drop"
+	idlePath      = "/v1/idle"
 	maxBodyBytes  = 16 << 20
 )
 
 // Handler serves slots over HTTP.
-func Handler(slots Slots) http.Handler {
+func Handler(slots Slots) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+claimPath, handle(slots.Claim))
 	mux.Handle("POST "+inventoryPath, handle(slots.Inventory))
-	mux.Handle("POST "+releasePath, handle(func(ctx context.Context, sandbox Sandbox) (struct{}, error) {
-		return struct{}{}, slots.Release(ctx, sandbox)
-	}))
-	mux.Handle("POST "+pausePath, handle(func(ctx context.Context, pause Pause) (struct{}, error) {
-		return struct{}{}, slots.SetPaused(ctx, pause)
-	}))
+	mux.Handle("POST "+releasePath, handleOrder(slots.Release))
+	mux.Handle("POST "+pausePath, handleOrder(slots.SetPaused))
+	mux.Handle("POST "+capturePath, handle(slots.Capture))
+	mux.Handle("POST "+snapshotsPath, handle(func(ctx context.Context, _ struct{}) ([]string, error) { return slots.Snapshots(ctx) }))
+	mux.Handle("POST "+dropPath, handleOrder(slots.DropSnapshot))
+	mux.Handle("POST "+idlePath, handle(slots.Idle))
 	return mux
+}
+
+// handleOrder is for a call that has no result.
+func handleOrder[In any](serve func(context.Context, In) error) http.HandlerFunc {
+	return handle(func(ctx context.Context, in In) (struct{}, error) { return struct{}{}, serve(ctx, in) })
 }
 
 func handle[In, Out any](serve func(context.Context, In) (Out, error)) http.HandlerFunc {
@@ -70,7 +79,7 @@ func asProblem(err error) *api.Problem {
 	return api.Problemf(api.CodeUnavailable, "%v", err)
 }
 
-// Client is Slots, or a Gateway, over HTTP.
+// Client is Slots, an Archive or a Gateway, over HTTP.
 type Client struct {
 	HTTP *http.Client
 	URL  string
@@ -93,19 +102,42 @@ func (c Client) Claim(ctx context.Context, claim Claim) (Slot, error) {
 
 // SetPaused implements Slots.
 func (c Client) SetPaused(ctx context.Context, pause Pause) error {
-	_, err := call[struct{}](ctx, c, pausePath, pause)
-	return err
+	return order(ctx, c, pausePath, pause)
+}
+
+// Capture implements Slots.
+func (c Client) Capture(ctx context.Context, capture Capture) (Snapshot, error) {
+	return call[Snapshot](ctx, c, capturePath, capture)
+}
+
+// Snapshots implements Slots.
+func (c Client) Snapshots(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, c, snapshotsPath, struct{}{})
+}
+
+// DropSnapshot implements Slots.
+func (c Client) DropSnapshot(ctx context.Context, id string) error {
+	return order(ctx, c, dropPath, id)
+}
+
+// Idle implements Slots and Gateway.
+func (c Client) Idle(ctx context.Context, sandboxes []Sandbox) (Idleness, error) {
+	return call[Idleness](ctx, c, idlePath, sandboxes)
 }
 
 // Release implements Slots.
 func (c Client) Release(ctx context.Context, sandbox Sandbox) error {
-	_, err := call[struct{}](ctx, c, releasePath, sandbox)
-	return err
+	return order(ctx, c, releasePath, sandbox)
 }
 
 // Inventory implements Slots.
 func (c Client) Inventory(ctx context.Context, known uint64) (Inventory, error) {
 	return call[Inventory](ctx, c, inventoryPath, known)
+}
+
+func order(ctx context.Context, c Client, path string, in any) error {
+	_, err := call[struct{}](ctx, c, path, in)
+	return err
 }
 
 func call[Out any](ctx context.Context, c Client, path string, in any) (out Out, err error) {

@@ -4,6 +4,7 @@ package hostapi
 
 import (
 	"context"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api/task"
 )
@@ -18,6 +19,15 @@ type Slots interface {
 	// SetPaused stops or resumes a sandbox's VM. It may be repeated, and refuses an
 	// earlier step than it has seen with CodeStaleGeneration.
 	SetPaused(ctx context.Context, pause Pause) error
+	// Capture makes snapshots on this host's disk, unless it has them, and describes
+	// the first. Without StopAt the sandbox goes on as it was, also after a failure.
+	Capture(ctx context.Context, capture Capture) (Snapshot, error)
+	// Snapshots lists the ids of those on this host's disk.
+	Snapshots(ctx context.Context) ([]string, error)
+	// DropSnapshot removes this host's copy, if it has one.
+	DropSnapshot(ctx context.Context, id string) error
+	// Idle says how long each sandbox has used next to no CPU.
+	Idle(ctx context.Context, sandboxes []Sandbox) (Idleness, error)
 	// Release ends a sandbox's VM and removes its files. It succeeds if the host
 	// has no such sandbox.
 	Release(ctx context.Context, sandbox Sandbox) error
@@ -39,10 +49,26 @@ type Claim struct {
 	Pool    string            `json:"pool"`
 	Shape   task.Shape        `json:"shape"`
 	Env     map[string]string `json:"env,omitempty"`
-	// Snapshot is one on this host, to restore in place of the slot's own VM. The
-	// guest keeps its variables, so Env is not used.
+	// Step is the sandbox's. A slot that it claimed at an earlier one is released first.
+	Step int64 `json:"step,omitempty"`
+	// Snapshot is one on this host, to restore in place of the slot's own VM. Its
+	// commands then stay frozen until SetPaused, so a claim that is given up does no work.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Boot starts from the snapshot's disk alone.
+	Boot    bool     `json:"boot,omitempty"`
+	Volumes []Volume `json:"volumes,omitempty"`
+}
+
+// Volume is a disk to mount in a guest.
+type Volume struct {
+	Path   string `json:"path"`
+	SizeMB int    `json:"size_mb"`
+	// Snapshot is one on this host with its content, or "" for a new file system.
 	Snapshot string `json:"snapshot,omitempty"`
 }
+
+// Idleness maps sandboxes' ids to how long they have been idle. One that is left out is not.
+type Idleness map[string]time.Duration
 
 // Pause asks for a VM to be stopped or running.
 type Pause struct {
@@ -72,6 +98,8 @@ type Slot struct {
 	Sandbox    Sandbox   `json:"sandbox,omitzero"`
 	// Reason says why an ended slot ended.
 	Reason string `json:"reason,omitempty"`
+	// Parked is set if its memory was saved as it ended, for a Capture to collect.
+	Parked bool `json:"parked,omitempty"`
 }
 
 // Inventory is what a host has and what it can start.
@@ -79,7 +107,9 @@ type Inventory struct {
 	Version    uint64 `json:"version"`
 	Hypervisor string `json:"hypervisor"`
 	// Fallback says why the host is not running Firecracker.
-	Fallback  string   `json:"fallback,omitempty"`
+	Fallback string `json:"fallback,omitempty"`
+	// Class is that of the snapshots whose memory it can restore.
+	Class     string   `json:"class"`
 	MemoryMB  int      `json:"memory_mb"`
 	Templates []string `json:"templates"`
 	Slots     []Slot   `json:"slots"`

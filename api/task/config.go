@@ -46,6 +46,8 @@ type Shape struct {
 	Resources api.Resources `json:"resources"`
 	// Hypervisor is empty when either will do.
 	Hypervisor string `json:"hypervisor,omitempty"`
+	// Hosts, if set, lists with commas the only ones that the slot may be on.
+	Hosts string `json:"hosts,omitempty"`
 }
 
 var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)

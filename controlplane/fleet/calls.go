@@ -20,6 +20,11 @@ func (f *Fleet) Slots(host string) hostapi.Slots {
 	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
 }
 
+// Archive calls a host's service about its store.
+func (f *Fleet) Archive(host string) hostapi.Archive {
+	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
+}
+
 // Gateway calls a host's gateway about egress.
 func (f *Fleet) Gateway(host string) hostapi.Gateway {
 	return hostapi.Client{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host)}
@@ -46,9 +51,7 @@ func (f *Fleet) client(role mtls.Role, host string) *http.Client {
 
 // dial trusts Consul for the address only: the certificate must name the host.
 func (f *Fleet) dial(ctx context.Context, role mtls.Role, name string) (net.Conn, error) {
-	f.mu.RLock()
-	host, known := f.hosts[name]
-	f.mu.RUnlock()
+	host, known := f.Host(name)
 	if !known {
 		return nil, fmt.Errorf("host %q is not registered in Consul", name)
 	}

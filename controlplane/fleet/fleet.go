@@ -25,10 +25,13 @@ const retryInterval = 500 * time.Millisecond
 
 // Host is one machine that runs VMs.
 type Host struct {
-	Name             string
-	Healthy          bool
-	MemoryMB         int
-	Templates        []string
+	Name      string
+	Healthy   bool
+	MemoryMB  int
+	Templates []string
+	// Class is a digest of the snapshots' class that it can restore.
+	Class            string
+	SharedStore      bool
 	address, gateway string
 }
 
@@ -92,11 +95,13 @@ func (f *Fleet) setHosts(entries []*consul.ServiceEntry) {
 	for _, entry := range entries {
 		meta := entry.Service.Meta
 		host := Host{
-			Name:     meta[hostapi.MetaHost],
-			Healthy:  entry.Checks.AggregatedStatus() == consul.HealthPassing,
-			MemoryMB: number(meta[hostapi.MetaMemoryMB]),
-			address:  net.JoinHostPort(entry.Service.Address, strconv.Itoa(entry.Service.Port)),
-			gateway:  meta[hostapi.MetaGateway],
+			Name:        meta[hostapi.MetaHost],
+			Healthy:     entry.Checks.AggregatedStatus() == consul.HealthPassing,
+			MemoryMB:    number(meta[hostapi.MetaMemoryMB]),
+			Class:       meta[hostapi.MetaClass],
+			SharedStore: meta[hostapi.MetaSharedStore] == "true",
+			address:     net.JoinHostPort(entry.Service.Address, strconv.Itoa(entry.Service.Port)),
+			gateway:     meta[hostapi.MetaGateway],
 		}
 		for _, tag := range entry.Service.Tags {
 			if template, ok := strings.CutPrefix(tag, hostapi.TemplateTag); ok {
@@ -137,6 +142,14 @@ func (f *Fleet) Hosts() []Host {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return slices.Collect(maps.Values(f.hosts))
+}
+
+// Host finds one, healthy or not.
+func (f *Fleet) Host(name string) (Host, bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	host, known := f.hosts[name]
+	return host, known
 }
 
 // Capacity lists the healthy hosts of a pool, warmest first. Equals come in random

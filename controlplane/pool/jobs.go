@@ -38,13 +38,19 @@ func submit(ctx context.Context, client *nomad.Client, pool Pool) (string, error
 func oneOff(pool Pool) *nomad.Job {
 	size := pool.Shape.Resources
 	id := oneOffPrefix + store.NewID("")
+	constraints := []*nomad.Constraint{nomad.NewConstraint("${attr.driver.yurt.templates}", nomad.ConstraintSetContains, pool.Shape.Template)}
+	for attribute, allowed := range map[string]string{"${node.unique.name}": pool.Shape.Hosts, "${attr.driver.yurt.hypervisor}": pool.Shape.Hypervisor} {
+		if allowed != "" {
+			constraints = append(constraints, nomad.NewConstraint(attribute, nomad.ConstraintSetContainsAny, allowed))
+		}
+	}
 	return &nomad.Job{ID: &id, Name: &id, Type: new(nomad.JobTypeBatch), TaskGroups: []*nomad.TaskGroup{{
 		Name:             new("slot"),
 		RestartPolicy:    &nomad.RestartPolicy{Attempts: new(0), Mode: new("fail")},
 		ReschedulePolicy: &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
 		Disconnect:       &nomad.DisconnectStrategy{Replace: new(false)},
 		EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(10)},
-		Constraints:      []*nomad.Constraint{nomad.NewConstraint("${attr.driver.yurt.templates}", nomad.ConstraintSetContains, pool.Shape.Template)},
+		Constraints:      constraints,
 		Tasks: []*nomad.Task{{
 			Name:   "vm",
 			Driver: task.Driver,

@@ -13,7 +13,7 @@ import (
 
 // Filter picks some of a project's sandboxes.
 type Filter struct {
-	State    string   `query:"state" enum:"creating,running,pausing,paused,waking,failed,deleting,deleted" doc:"Unset is all but deleted."`
+	State    string   `query:"state" enum:"creating,running,pausing,paused,waking,suspending,suspended,restoring,failed,deleting,deleted" doc:"Unset is all but deleted."`
 	UserID   string   `query:"user_id"`
 	Metadata []string `query:"metadata,explode" doc:"key=value. Repeat it to require several."`
 }

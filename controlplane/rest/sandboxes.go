@@ -55,12 +55,6 @@ type updateInput struct {
 	Body api.UpdateSandbox
 }
 
-type stepInput struct {
-	SandboxPath
-	Idempotent
-	Preference
-}
-
 type deleteInput struct {
 	SandboxPath
 	Preference
@@ -97,14 +91,6 @@ func (s *server) routeSandboxes() {
 		func(ctx context.Context, caller controlplane.Caller, in *updateInput) (*body[api.Sandbox], error) {
 			return reply(s.service.UpdateSandbox(ctx, caller, in.Sandbox, in.Body))
 		})
-	route(s, huma.Operation{
-		OperationID: "pauseSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/pause", DefaultStatus: http.StatusOK, Responses: accepted[api.Sandbox](s),
-		Summary: "Stop a sandbox's VM where it is",
-	}, step(s.service.PauseSandbox))
-	route(s, huma.Operation{
-		OperationID: "wakeSandbox", Method: http.MethodPost, Path: "/sandboxes/{id}/wake", DefaultStatus: http.StatusOK, Responses: accepted[api.Sandbox](s),
-		Summary: "Let a paused sandbox run on",
-	}, step(s.service.WakeSandbox))
 	route(s, huma.Operation{OperationID: "listSandboxEvents", Method: http.MethodGet, Path: "/sandboxes/{id}/events", Summary: "List a sandbox's changes of state"},
 		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Page[api.SandboxEvent]], error) {
 			return wholeList(s.service.SandboxEvents(ctx, caller, in.Sandbox))
@@ -127,18 +113,6 @@ func (s *server) createSandbox(ctx context.Context, caller controlplane.Caller, 
 		out.Status = http.StatusAccepted
 	}
 	return out, err
-}
-
-func step(call func(context.Context, controlplane.Caller, string) (api.Sandbox, error)) func(context.Context, controlplane.Caller, *stepInput) (*lifecycleOutput, error) {
-	return func(ctx context.Context, caller controlplane.Caller, in *stepInput) (*lifecycleOutput, error) {
-		caller = in.Preference.on(in.Idempotent.on(caller))
-		sandbox, err := call(ctx, caller, in.Sandbox)
-		out := &lifecycleOutput{Status: http.StatusOK, Location: prefix + "/sandboxes/" + sandbox.ID, Body: sandbox}
-		if caller.Async {
-			out.Status = http.StatusAccepted
-		}
-		return out, err
-	}
 }
 
 func (s *server) deleteSandbox(ctx context.Context, caller controlplane.Caller, in *deleteInput) (*huma.StreamResponse, error) {

@@ -46,7 +46,7 @@ func (s *Store) Record(ctx context.Context, change Change) error {
 }
 
 // AddAuditEvents stores a gateway's events, once however often they come. The
-// record says whose they are. A gateway cannot log for another host's sandbox, nor
+// record says whose they are. A gateway cannot log for a sandbox that it never had, nor
 // an administrative change.
 func (s *Store) AddAuditEvents(ctx context.Context, host string, events []api.AuditEvent) error {
 	if len(events) == 0 {
@@ -57,7 +57,7 @@ func (s *Store) AddAuditEvents(ctx context.Context, host string, events []api.Au
 		SELECT e.id, p.organisation_id, p.id, e.at, e.verdict, s.id, s.user_id, coalesce(e.credential, ''), coalesce(e.protocol, ''),
 			coalesce(e.host, ''), coalesce(e.port, 0), coalesce(e.method, ''), coalesce(e.path, ''), coalesce(e.rule, ''), coalesce(e.count, 0)
 		FROM jsonb_populate_recordset(NULL::audit_events, $1) e JOIN sandboxes s ON s.id = e.sandbox JOIN projects p ON p.id = s.project_id
-		WHERE e.verdict <> 'changed' AND s.host = $2
+		WHERE e.verdict <> 'changed' AND (s.host = $2 OR $2 = ANY (s.past_hosts))
 		ON CONFLICT DO NOTHING`, events, host)
 }
 

@@ -48,8 +48,9 @@ const (
 	keyColumns        = ` organisation_id, project_id, user_id, sandbox_id, name `
 	credentialColumns = keyColumns + `, terms, version, updated_at `
 	isKey             = ` (` + keyColumns + `) = ($1, $2, $3, $4, $5) `
-	// A create that fails leaves no row at all.
-	itsSandboxIsGone = ` c.sandbox_id <> '' AND NOT EXISTS (SELECT FROM sandboxes WHERE id = c.sandbox_id AND state <> 'deleted') `
+	// A create that fails leaves no row at all. A sandbox's credentials last while a fork shares them.
+	itsSandboxIsGone = ` c.sandbox_id <> '' AND NOT EXISTS (SELECT FROM sandboxes WHERE id = c.sandbox_id AND state <> 'deleted')
+		AND NOT EXISTS (SELECT FROM sandboxes WHERE ancestors @> ARRAY[c.sandbox_id] AND state <> 'deleted') `
 )
 
 func (k CredentialKey) args(more ...any) []any {
@@ -122,8 +123,18 @@ func (s *Store) Credentials(ctx context.Context, only *Owner, after CredentialKe
 // CredentialsFor lists those with the given names that a sandbox of owner's could use.
 func (s *Store) CredentialsFor(ctx context.Context, owner Owner, names []string) ([]Credential, error) {
 	return all[Credential](ctx, s.db, `SELECT`+credentialColumns+`FROM credentials
-		WHERE organisation_id = $1 AND project_id IN (0, $2) AND user_id IN ('', $3) AND sandbox_id IN ('', $4) AND name = ANY ($5) AND terms IS NOT NULL`,
+		WHERE organisation_id = $1 AND project_id IN (0, $2) AND user_id IN ('', $3) AND name = ANY ($5) AND terms IS NOT NULL
+			AND sandbox_id = ANY ((SELECT ancestors FROM sandboxes WHERE id = $4) || ARRAY['', $4])`,
 		owner.Org, owner.Project, owner.UserID, owner.Sandbox, names)
+}
+
+// HaveCredentials returns those of the sandboxes that have any of their own, in the same order.
+func (s *Store) HaveCredentials(ctx context.Context, sandboxes []string) ([]string, error) {
+	rows, _ := s.db.Query(ctx, `
+		SELECT id FROM unnest($1::text[]) WITH ORDINALITY AS given (id, position)
+		WHERE EXISTS (SELECT FROM credentials WHERE sandbox_id = id AND sandbox_id <> '' AND terms IS NOT NULL) ORDER BY position`, sandboxes)
+	found, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	return found, explain(err)
 }
 
 // RetireCredentials deletes the credentials of a deleted sandbox, or with "" of all such.

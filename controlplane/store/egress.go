@@ -17,21 +17,22 @@ type Egress struct {
 	Host, UserID, ProjectName, Root string
 	Network                         api.Network
 	OrgCeiling, ProjectCeiling      *api.Ceiling
-	// Credentials are those in its scopes with a name that it lists.
+	// Credentials are those in its scopes with a name that it lists. Its own come after its ancestors'.
 	Credentials []Credential
+	Ancestors   []string
 }
 
 const (
 	withTenant = ` FROM sandboxes s JOIN projects p ON p.id = s.project_id JOIN organisations o ON o.id = p.organisation_id `
 	// itsCredentials includes deleted ones, whose versions still count.
 	itsCredentials = ` FROM credentials c WHERE c.organisation_id = o.id AND c.project_id IN (0, p.id)
-		AND c.user_id IN ('', s.user_id) AND c.sandbox_id IN ('', s.id) AND c.name = ANY (` + listedNames + `) `
+		AND c.user_id IN ('', s.user_id) AND c.sandbox_id = ANY (s.ancestors || ARRAY['', s.id]) AND c.name = ANY (` + listedNames + `) `
 	listedNames = `ARRAY(SELECT split_part(listed, '@', 1) FROM jsonb_array_elements_text(s.network->'credentials') listed)`
 	revision    = ` s.network_version, o.ceiling_version + p.ceiling_version + (SELECT coalesce(sum(c.version), 0)::bigint` + itsCredentials + `) `
 )
 
 // mayHaveTraffic takes in a create that has a host, and a delete that a host has not confirmed.
-const mayHaveTraffic = ` s.network IS NOT NULL AND s.host <> '' AND s.state <> 'deleted' AND s.state <> 'failed' `
+const mayHaveTraffic = ` s.network IS NOT NULL AND s.host <> '' AND s.state <> 'deleted' AND s.state NOT IN ('failed', 'restoring') `
 
 // Egress returns ErrNotFound unless the sandbox may have traffic. One that is being
 // deleted is allowed none.
@@ -40,7 +41,8 @@ func (s *Store) Egress(ctx context.Context, id string) (Egress, error) {
 		SELECT s.id, s.generation,`+revision+`, o.id, p.id, s.host, s.user_id, o.name || '/' || p.name, s.egress_root,
 			CASE s.state WHEN 'deleting' THEN '{}' ELSE s.network END, o.ceiling, p.ceiling,
 			(SELECT jsonb_agg(jsonb_build_object('Org', c.organisation_id, 'Name', c.name, 'Project', c.project_id, 'UserID', c.user_id,
-				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version))`+itsCredentials+`AND c.terms IS NOT NULL)
+				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version)
+				ORDER BY array_position(s.ancestors || s.id, c.sandbox_id))`+itsCredentials+`AND c.terms IS NOT NULL), s.ancestors
 		`+withTenant+`WHERE s.id = $1 AND`+mayHaveTraffic, id)
 }
 
@@ -63,7 +65,7 @@ func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
 // credential is set, list that name.
 func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (map[string][]string, error) {
 	rows, err := all[struct{ Host, ID string }](ctx, s.db, `SELECT s.host, s.id`+withTenant+`
-		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 IN ('', s.id)
+		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 = ANY (s.ancestors || ARRAY['', s.id])
 			AND`+mayHaveTraffic+`AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
 		owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
 	byHost := map[string][]string{}
@@ -73,12 +75,12 @@ func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (m
 	return byHost, err
 }
 
-// SetNetwork returns ErrConflict unless the change's sandbox has a VM.
+// SetNetwork returns ErrConflict unless the change's sandbox has a VM, or is suspended.
 func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (version int64, err error) {
 	err = s.audited(ctx, &change, func(tx pgx.Tx) error {
 		row, err := one[struct{ Version int64 }](ctx, tx, ErrConflict, `
 			UPDATE sandboxes SET network = $2, network_version = network_version + 1
-			WHERE id = $1 AND`+hasVM+`RETURNING network_version`, change.Sandbox, network)
+			WHERE id = $1 AND (state IN ('suspended', 'restoring') OR`+hasVM+`) RETURNING network_version`, change.Sandbox, network)
 		version = row.Version
 		return err
 	})

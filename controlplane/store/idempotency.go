@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/yurt-sandbox/yurt/api"
 )
 
@@ -44,6 +46,23 @@ func (s *Store) Begin(ctx context.Context, attempt Attempt, subject string) (Out
 		return s.Recall(ctx, attempt)
 	}
 	return Outcome{Subject: subject}, err
+}
+
+// ErrRepeated means that the attempt's key is tied to something already.
+var ErrRepeated = errors.New("the request has been made before")
+
+// keyed commits work and the attempt's tie to subject, or neither.
+func (s *Store) keyed(ctx context.Context, attempt Attempt, subject string, work func(pgx.Tx) error) error {
+	return explain(pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
+		if attempt.Key != "" {
+			if _, err := one[struct{ Key string }](ctx, tx, ErrRepeated, `
+				INSERT INTO idempotency_keys (project_id, key, request_hash, subject) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING key`,
+				attempt.Project, attempt.Key, attempt.RequestHash, subject); err != nil {
+				return err
+			}
+		}
+		return work(tx)
+	}))
 }
 
 // HasKey reports whether a caller could ask for subject by an idempotency key.

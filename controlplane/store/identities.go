@@ -22,7 +22,7 @@ func (s *Store) HasIdentity(ctx context.Context, sandbox string) (has bool, err 
 func (s *Store) EndedIdentities(ctx context.Context, age time.Duration) ([]string, error) {
 	rows, _ := s.db.Query(ctx, `
 		SELECT sandbox_id FROM vault_identities WHERE granted_at < now() - $1::interval
-			AND NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND (state = 'creating' OR`+hasVM+`)) LIMIT 1000`, age)
+			AND NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND (state IN ('creating', 'restoring') OR`+hasVM+`)) LIMIT 1000`, age)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	return ids, explain(err)
 }

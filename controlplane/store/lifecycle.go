@@ -7,55 +7,107 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-// hasVM is api.State.HasVM in SQL.
-const hasVM = ` state IN ('running', 'pausing', 'paused', 'waking') `
+const (
+	// hasVM is api.State.HasVM in SQL.
+	hasVM = ` state IN ('running', 'pausing', 'paused', 'waking', 'suspending') `
+	// asSeen matches the row only if it is where the caller saw it. Its arguments are seen's.
+	asSeen = ` id = $1 AND step = $2 AND state = $3 `
+	// progressed is part of every change of state.
+	progressed = ` updated_at = now(), touched_at = now() `
+	// timersRestart is for a sandbox that has just begun to run.
+	timersRestart = ` idle_at = now() + nullif(idle_timeout, '0'), snapshot_at = now() + nullif(snapshot_interval, '0') `
+)
 
-// BeginStep records the intent to pause or to wake, as the state between and the
-// state after. It overtakes the opposite intent, and joins the same one. ErrConflict
-// means that the sandbox is there already, or has no VM. The attempt's key is marked
-// done with it, since from then on the step is finished whatever becomes of the caller.
-func (s *Store) BeginStep(ctx context.Context, id string, between, after api.State, reason string, attempt Attempt) (Sandbox, error) {
-	return one[Sandbox](ctx, s.db, ErrConflict, `
-		WITH spent AS (UPDATE idempotency_keys SET done = true WHERE project_id = $5 AND key = $6)
-		UPDATE sandboxes SET step = step + (state <> $2)::int, state = $2, reason = $4, updated_at = now(), touched_at = now()
-		WHERE id = $1 AND state <> $3 AND`+hasVM+`RETURNING`+sandboxColumns, id, between, after, reason, attempt.Project, attempt.Key)
+func (s Sandbox) seen(more ...any) []any { return append([]any{s.ID, s.Step, s.State}, more...) }
+
+// Plan is all that is needed to finish a step after a crash. A step is one intent, and
+// can lead through suspending, suspended, restoring and waking.
+type Plan struct {
+	// Before is the state that a failure leads back to. Without one the step is retried.
+	Before api.State `json:"before,omitempty"`
+	// These are as in hostapi.Capture.
+	DiskOnly bool `json:"disk_only,omitempty"`
+	OrDisk   bool `json:"or_disk,omitempty"`
+	// Idle is set if nobody asked for the suspend, so that even an open stream undoes it.
+	Idle bool  `json:"idle,omitempty"`
+	Wake *Wake `json:"wake,omitempty"`
+	// Subject is that of the request's idempotency key, which the step spends and a failure frees.
+	Subject string `json:"subject,omitempty"`
+	// Failure is why the last step was undone, or why this one has to be retried.
+	Failure *api.Problem `json:"failure,omitempty"`
 }
 
-// FinishStep returns ErrConflict if the step has been overtaken. It may be repeated.
-func (s *Store) FinishStep(ctx context.Context, row Sandbox, after api.State) (Sandbox, error) {
-	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET state = $3, updated_at = now() WHERE id = $1 AND step = $2 AND`+hasVM+`RETURNING`+sandboxColumns,
-		row.ID, row.Step, after)
+// Wake is the part of a Plan that makes a new VM.
+type Wake struct {
+	Boot bool `json:"boot,omitempty"`
+	// Rewind is set if the snapshot is not the sandbox as it last was.
+	Rewind      bool          `json:"rewind,omitempty"`
+	Resources   api.Resources `json:"resources,omitzero"`
+	WaitSeconds *float64      `json:"wait_seconds,omitempty"`
 }
 
-// Update changes the settings that are not nil. A ttl counts from now, and 0 is none.
-// ErrConflict means that the sandbox is being deleted, or has been.
-func (s *Store) Update(ctx context.Context, id string, ttl *time.Duration, autoWake *bool, metadata map[string]string) (Sandbox, error) {
+// spendingItsKey ends a statement whose CTE "begun" returns a row.
+const spendingItsKey = `, spent AS (
+		UPDATE idempotency_keys SET done = true WHERE subject IN (SELECT plan->>'subject' FROM begun)
+	)
+	SELECT` + sandboxColumns + `FROM begun`
+
+// BeginStep records an intent to pause, wake or suspend, which overtakes any earlier
+// one. From then on it is finished whatever becomes of the caller. source is the
+// snapshot to go back to afterwards, if any.
+func (s *Store) BeginStep(ctx context.Context, seen Sandbox, between api.State, reason string, plan Plan, source string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET auto_wake = coalesce($3, auto_wake), metadata = coalesce($4, metadata), updated_at = now(),
-			expires_at = CASE WHEN $2::interval IS NULL THEN expires_at WHEN $2 > '0' THEN `+ttlStart+` + $2 END
-		WHERE id = $1 AND state NOT IN ('deleting', 'deleted') RETURNING`+sandboxColumns, id, ttl, autoWake, metadata)
+		WITH begun AS (
+			UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = nullif($7, ''),`+progressed+`
+			WHERE`+asSeen+`RETURNING *
+		)`+spendingItsKey, seen.seen(between, reason, plan, source)...)
 }
 
-// ttlStart is created_at until a create is done, which then moves the expiry on by
-// the time that it took.
-const ttlStart = `CASE state WHEN 'creating' THEN created_at ELSE now() END`
+// FinishStep ends a pause or a wake. A time to live that ends in a suspend starts
+// again with the wake that follows.
+func (s *Store) FinishStep(ctx context.Context, seen Sandbox, after api.State) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		UPDATE sandboxes SET state = $4,`+progressed+`,`+timersRestart+`,
+			expires_at = CASE WHEN $4 = 'running' AND on_expiry = 'suspend' AND (expires_at > now()) IS NOT TRUE
+				THEN now() + nullif(ttl, '0') ELSE expires_at END
+		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(after)...)
+}
 
-// Expire records the intent to delete the sandboxes whose time has run out, and
-// those that have been failed and untouched for retention, unless that is 0.
-func (s *Store) Expire(ctx context.Context, retention time.Duration) ([]Sandbox, error) {
+// UndoStep gives up a suspend or a restore, with a step of its own to the state given.
+// A suspend that the time to live asked for is tried again in a minute.
+func (s *Store) UndoStep(ctx context.Context, seen Sandbox, state api.State, reason string, failure *api.Problem) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		WITH undone AS (
+			UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = NULL,`+progressed+`,
+				host = CASE slot_job WHEN '' THEN '' ELSE host END,
+				shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
+				expires_at = CASE WHEN on_expiry = 'suspend' AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
+			WHERE`+asSeen+`RETURNING *
+		), freed AS (
+			UPDATE idempotency_keys SET done = false WHERE subject IN (SELECT plan->>'subject' FROM undone)
+		)
+		SELECT`+sandboxColumns+`FROM undone`, seen.seen(state, reason, Plan{Subject: seen.Plan.Subject, Failure: failure})...)
+}
+
+// NoteFailure tells those who wait for a step why it is taking so long.
+func (s *Store) NoteFailure(ctx context.Context, seen Sandbox, failure *api.Problem) error {
+	seen.Plan.Failure = failure
+	return s.exec(ctx, `UPDATE sandboxes SET plan = $4 WHERE`+asSeen, seen.seen(seen.Plan)...)
+}
+
+// Touch shows that a sandbox's transition, a fork or a snapshot is still being worked on.
+func (s *Store) Touch(ctx context.Context, id string) error {
+	return s.exec(ctx, `
+		WITH snapshot AS (UPDATE snapshots SET touched_at = now() WHERE id = $1)
+		UPDATE sandboxes SET touched_at = now() WHERE id IN (SELECT id FROM sandboxes WHERE id = $1 OR brood = $1 AND brood <> '' FOR NO KEY UPDATE SKIP LOCKED)`, id)
+}
+
+// AdoptInterrupted takes over the transitions that nobody has touched for idle.
+func (s *Store) AdoptInterrupted(ctx context.Context, idle time.Duration) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `
-		UPDATE sandboxes SET`+deleting+`,
-			reason = CASE WHEN expires_at < now() THEN 'its time to live ran out' ELSE 'it had failed, and was kept for long enough' END
-		WHERE expires_at < now() AND state <> 'deleted' AND state NOT IN ('creating', 'deleting')
-			OR state = 'failed' AND updated_at < now() - nullif($1::interval, '0')
-		RETURNING`+sandboxColumns, retention)
-}
-
-// MarkAllDeleting records the intent to delete each of a project's sandboxes that matches.
-func (s *Store) MarkAllDeleting(ctx context.Context, project ProjectID, filter api.SandboxFilter, reason string) ([]Sandbox, error) {
-	return all[Sandbox](ctx, s.db, `
-		UPDATE sandboxes SET`+deleting+`, reason = $5
-		WHERE project_id = $1 AND state <> 'deleted' AND ($2 = '' OR state = $2) AND ($3 = '' OR user_id = $3) AND metadata @> $4
-		RETURNING`+sandboxColumns, project, filter.State, filter.UserID, orEmpty(filter.Metadata), reason)
+		UPDATE sandboxes SET touched_at = now() WHERE id IN (
+			SELECT id FROM sandboxes
+			WHERE (state IN ('creating', 'pausing', 'waking', 'suspending', 'restoring', 'deleting') OR state = 'suspended' AND plan ? 'wake')
+				AND touched_at < now() - $1::interval FOR NO KEY UPDATE SKIP LOCKED
+		) RETURNING`+sandboxColumns, idle)
 }

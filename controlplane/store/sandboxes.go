@@ -30,12 +30,34 @@ type Sandbox struct {
 	Step      int64
 	AutoWake  bool
 	ExpiresAt *time.Time
-	// TTL is read only by InsertSandbox, so that the database's clock sets the expiry.
-	TTL time.Duration `db:"-"`
+	OnExpiry  api.Expiry
+	// Each of these is 0 for never.
+	TTL, IdleTimeout, SnapshotInterval time.Duration
+	// SlotJob is set while it has a VM, or the disk that a failed one left.
+	SlotJob string
+	Plan    Plan
+	// Snapshot is its latest, and Source the one that its next VM is to be made from.
+	Snapshot, Source  string
+	Epoch             int64
+	WokeFrom          api.Origin
+	Mounts            []api.Mount
+	Root              string
+	Brood, ForkedFrom string
+	Ancestors         []string
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
-	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, step, auto_wake, expires_at `
+	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, step, auto_wake, expires_at,
+	on_expiry, ttl, idle_timeout, snapshot_interval, slot_job, plan, coalesce(snapshot_id, ''), coalesce(source_id, ''),
+	epoch, woke_from, mounts, egress_root, brood, forked_from, ancestors `
+
+// placing is Placing in SQL.
+const placing = ` state IN ('creating', 'restoring') AND slot_job = '' `
+
+// Placing reports whether the sandbox waits for a slot.
+func (s Sandbox) Placing() bool {
+	return (s.State == api.StateCreating || s.State == api.StateRestoring) && s.SlotJob == ""
+}
 
 // Ref names the sandbox to its host.
 func (s Sandbox) Ref() hostapi.Sandbox { return hostapi.Sandbox{ID: s.ID, Generation: s.Generation} }
@@ -72,6 +94,13 @@ func (s *Store) Placements(ctx context.Context, host string) ([]Placement, error
 // Events lists a sandbox's changes of state, oldest first.
 func (s *Store) Events(ctx context.Context, id string) ([]api.SandboxEvent, error) {
 	return all[api.SandboxEvent](ctx, s.db, `SELECT state, reason, at FROM sandbox_events WHERE sandbox_id = $1 ORDER BY position`, id)
+}
+
+// NoteEvent adds an event with no change of state, unless it would repeat the last.
+func (s *Store) NoteEvent(ctx context.Context, id, reason string) error {
+	return s.exec(ctx, `
+		INSERT INTO sandbox_events (sandbox_id, state, reason) SELECT id, state, $2 FROM sandboxes
+		WHERE id = $1 AND state <> 'deleted' AND $2 <> (SELECT reason FROM sandbox_events WHERE sandbox_id = $1 ORDER BY position DESC LIMIT 1)`, id, reason)
 }
 
 func orEmpty(m map[string]string) map[string]string {

@@ -17,7 +17,7 @@ type Slot struct {
 	Revision int64
 }
 
-// Demand is the creates that wait on one pool.
+// Demand is the sandboxes that wait on one pool.
 type Demand struct {
 	Pool  string
 	Shape task.Shape
@@ -31,7 +31,7 @@ func (s *Store) Ledger(ctx context.Context) (spare []Slot, demand []Demand, err 
 		if spare, err = all[Slot](ctx, tx, `SELECT job, pool, revision FROM slots WHERE state = 'spare' ORDER BY created_at`); err != nil {
 			return err
 		}
-		demand, err = all[Demand](ctx, tx, `SELECT pool, shape, count(*) FROM sandboxes WHERE state = 'creating' GROUP BY pool, shape`)
+		demand, err = all[Demand](ctx, tx, `SELECT pool, shape, count(*) FROM sandboxes WHERE`+placing+`GROUP BY pool, shape`)
 		return err
 	})
 	return spare, demand, err

@@ -118,13 +118,17 @@ func one[Row any](ctx context.Context, db querier, ifNone error, sql string, arg
 
 // explain tells an outage, which a caller can wait out, from a bug.
 func explain(err error) error {
-	const diskFull = "53100"
+	const diskFull, brokenReference, deadlock = "53100", "23503", "40P01"
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
 	_, broken := errors.AsType[*net.OpError](err)
 	switch {
 	case refused && refusal.Code == diskFull:
 		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeDiskFull, "the database's disk is full"), err)
+	case refused && refusal.Code == brokenReference:
+		return ErrConflict
+	case refused && refusal.Code == deadlock:
+		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeUnavailable, "the call crossed with another; try again"), err)
 	case unconnected, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, pgconn.ErrConnClosed),
 		// The classes for a lost connection, exhausted resources and a shutdown.
 		refused && slices.Contains([]string{"08", "53", "57"}, refusal.Code[:2]):

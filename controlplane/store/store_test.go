@@ -36,7 +36,7 @@ func TestRaces(t *testing.T) {
 			row, slot := insert(t, Attempt{})
 			var racers sync.WaitGroup
 			racers.Go(func() { _ = s.RetireSpare(ctx, slot.Job) })
-			_, err := s.MarkRunning(ctx, row.Ref(), slot)
+			_, err := s.MarkPlaced(ctx, row.Ref(), slot, "")
 			racers.Wait()
 			want := map[bool]string{true: "running claimed", false: "creating retired"}[err == nil]
 			Equal(t, "the sandbox and its slot", string(Must(s.Sandbox(ctx, row.ID))(t).State)+" "+slotState(t, slot.Job), want)
@@ -45,7 +45,7 @@ func TestRaces(t *testing.T) {
 
 	t.Run("a claimed slot survives a sweep and goes with its sandbox", func(t *testing.T) {
 		row, slot := insert(t, Attempt{})
-		Must(s.MarkRunning(ctx, row.Ref(), slot))(t)
+		Must(s.MarkPlaced(ctx, row.Ref(), slot, ""))(t)
 		Check(t, errors.Join(s.RetireSpare(ctx, slot.Job), s.RetireUnrecorded(ctx, []string{slot.Job, "unknown"}), s.ForgetSlot(ctx, slot.Job)))
 		Equal(t, "the slots", slotState(t, slot.Job)+" "+slotState(t, "unknown"), "claimed retired")
 		Equal(t, "the error of forgetting a running sandbox", s.Forget(ctx, row.Ref()), ErrConflict)
@@ -62,7 +62,7 @@ func TestRaces(t *testing.T) {
 		} {
 			row, slot := insert(t, Attempt{})
 			Must(overtake(row))(t)
-			_, runErr := s.MarkRunning(ctx, row.Ref(), slot)
+			_, runErr := s.MarkPlaced(ctx, row.Ref(), slot, "")
 			_, moveErr := s.Retarget(ctx, row.Ref(), "third")
 			for _, err := range []error{runErr, moveErr, s.Forget(ctx, row.Ref()), s.MarkFailed(ctx, Placement{row.Ref(), api.StateCreating}, "why")} {
 				Equal(t, "the error", err, ErrConflict)

@@ -1,26 +1,32 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 )
 
-// InsertSandbox records the intent to create, together with the attempt's key if
-// it has one, and the grant of its network if it has one. ErrConflict means that the
-// key is taken, and nothing was recorded.
+// InsertSandbox records the intent to create, together with the attempt's key, its
+// volumes and the grant of its network. ErrConflict means that the key is taken or its
+// snapshot has just gone, and nothing was recorded.
 func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt, network *Change) (inserted Sandbox, err error) {
-	if network == nil {
+	if network == nil && len(row.Mounts) == 0 {
 		return insertSandbox(ctx, s.db, row, attempt)
 	}
-	err = s.audited(ctx, network, func(tx pgx.Tx) (err error) {
-		inserted, err = insertSandbox(ctx, tx, row, attempt)
+	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
+		if inserted, err = insertSandbox(ctx, tx, row, attempt); err == nil {
+			err = attachVolumes(ctx, tx, row)
+		}
+		if err == nil && network != nil {
+			err = network.record(ctx, tx)
+		}
 		return err
 	})
-	return inserted, err
+	return inserted, explain(err)
 }
 
 func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt) (Sandbox, error) {
@@ -30,35 +36,40 @@ func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt
 			ON CONFLICT DO NOTHING RETURNING 1
 		)
 		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network, settled_network,
-			auto_wake, expires_at)
-		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14, $15, now() + nullif($16::interval, '0')
+			auto_wake, ttl, expires_at, on_expiry, idle_timeout, snapshot_interval, source_id, plan, mounts, egress_root, brood, forked_from, ancestors, reason)
+		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14, $15, $16, now() + nullif($16::interval, '0'),
+			$17, $18, $19, nullif($20, ''), $21, $22, $23, $24, $25, $26, $27
 		WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,
-		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network, row.AutoWake, row.TTL)
+		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network, row.AutoWake, row.TTL,
+		cmp.Or(row.OnExpiry, api.ExpiryDelete), row.IdleTimeout, row.SnapshotInterval, row.Source, row.Plan, row.Mounts, row.Root, row.Brood, row.ForkedFrom, row.Ancestors, row.Reason)
 }
 
-// Retarget points a create at another attempt. The new generation fences off
+// Retarget points a search for a slot at another attempt. The new generation fences off
 // whatever the last attempt may have claimed.
 func (s *Store) Retarget(ctx context.Context, sandbox hostapi.Sandbox, host string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		UPDATE sandboxes SET host = $3, generation = generation + 1, touched_at = now()
-		WHERE id = $1 AND generation = $2 AND state = 'creating' RETURNING`+sandboxColumns,
+		WHERE id = $1 AND generation = $2 AND`+placing+`RETURNING`+sandboxColumns,
 		sandbox.ID, sandbox.Generation, host)
 }
 
-// MarkRunning completes a create, unless the sandbox has moved on or its slot has
-// been retired.
-func (s *Store) MarkRunning(ctx context.Context, sandbox hostapi.Sandbox, slot hostapi.Slot) (Sandbox, error) {
+// MarkPlaced ends a search, unless the sandbox has moved on or its slot has been
+// retired. One from a snapshot has yet to be woken, and one of a fork to be born.
+func (s *Store) MarkPlaced(ctx context.Context, sandbox hostapi.Sandbox, slot hostapi.Slot, from api.Origin) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		WITH waiting AS (
-			SELECT FROM sandboxes WHERE id = $1 AND generation = $2 AND state = 'creating' FOR UPDATE
+			SELECT FROM sandboxes WHERE id = $1 AND generation = $2 AND`+placing+`FOR UPDATE
 		), claimed AS (
 			UPDATE slots SET state = 'claimed' WHERE job = $3 AND state = 'spare' AND EXISTS (SELECT FROM waiting) RETURNING 1
 		)
-		UPDATE sandboxes SET state = 'running', slot_job = $3, hypervisor = $4, updated_at = now(), expires_at = expires_at + (now() - created_at)
+		UPDATE sandboxes SET slot_job = $3, hypervisor = $4, snapshot_id = source_id, source_id = NULL,`+progressed+`,`+timersRestart+`,
+			state = CASE WHEN source_id IS NULL THEN 'running' WHEN state = 'creating' AND brood <> '' THEN 'creating' ELSE 'waking' END,
+			woke_from = $5, epoch = epoch + ($5 IN ('disk', 'snapshot'))::int, plan = plan - 'wake',
+			expires_at = CASE state WHEN 'creating' THEN now() + nullif(ttl, '0') ELSE expires_at END
 		WHERE id = $1 AND EXISTS (SELECT FROM claimed) RETURNING`+sandboxColumns,
-		sandbox.ID, sandbox.Generation, slot.Job, slot.Hypervisor)
+		sandbox.ID, sandbox.Generation, slot.Job, slot.Hypervisor, from)
 }
 
 // Forget removes a failed create that no caller knows of, and frees its key.
@@ -82,13 +93,13 @@ const retiringItsSlot = `, retired AS (
 func (s *Store) MarkFailed(ctx context.Context, seen Placement, reason string) error {
 	return s.change(ctx, `
 		WITH ended AS (
-			UPDATE sandboxes SET state = 'failed', reason = $4, updated_at = now()
+			UPDATE sandboxes SET state = 'failed', reason = $4, source_id = NULL, plan = '{}', updated_at = now()
 			WHERE id = $1 AND generation = $2 AND state = $3 RETURNING slot_job
 		)`+retiringItsSlot, seen.ID, seen.Generation, seen.State, reason)
 }
 
-// deleting also supersedes the sandbox's policy, with none.
-const deleting = ` state = 'deleting', network_version = network_version + 1, updated_at = now(), touched_at = now() `
+// deleting also overtakes the sandbox's step, and supersedes its policy with none.
+const deleting = ` step = step + (state <> 'deleting')::int, state = 'deleting', network_version = network_version + 1,` + progressed
 
 // MarkDeleting records the intent to delete. ErrConflict means that it is deleted.
 func (s *Store) MarkDeleting(ctx context.Context, id, reason string) (Sandbox, error) {
@@ -97,23 +108,23 @@ func (s *Store) MarkDeleting(ctx context.Context, id, reason string) (Sandbox, e
 		WHERE id = $1 AND state <> 'deleted' RETURNING`+sandboxColumns, id, reason)
 }
 
+// MarkAllDeleting records the intent to delete each of a project's sandboxes that matches.
+func (s *Store) MarkAllDeleting(ctx context.Context, project ProjectID, filter api.SandboxFilter, reason string) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s.db, `
+		UPDATE sandboxes SET`+deleting+`, reason = $5
+		WHERE project_id = $1 AND state <> 'deleted' AND ($2 = '' OR state = $2) AND ($3 = '' OR user_id = $3) AND metadata @> $4
+		RETURNING`+sandboxColumns, project, filter.State, filter.UserID, orEmpty(filter.Metadata), reason)
+}
+
 // MarkDeleted completes a delete. The variables go, since they may be secrets.
 func (s *Store) MarkDeleted(ctx context.Context, id string) error {
 	return s.exec(ctx, `
 		WITH ended AS (
-			UPDATE sandboxes SET state = 'deleted', env = '{}', updated_at = now()
-			WHERE id = $1 AND state = 'deleting' RETURNING slot_job
+			UPDATE sandboxes SET state = 'deleted', env = '{}', snapshot_id = NULL, source_id = NULL, updated_at = now()
+			WHERE id = $1 AND state = 'deleting' RETURNING id, slot_job
+		), detached AS (
+			UPDATE volumes SET sandbox_id = NULL WHERE sandbox_id IN (SELECT id FROM ended)
+		), periodic AS (
+			UPDATE snapshots SET listed = false WHERE sandbox_id IN (SELECT id FROM ended) AND kind = 'periodic'
 		)`+retiringItsSlot, id)
-}
-
-// Touch shows that a transition is still being worked on.
-func (s *Store) Touch(ctx context.Context, id string) error {
-	return s.exec(ctx, `UPDATE sandboxes SET touched_at = now() WHERE id = $1`, id)
-}
-
-// AdoptInterrupted takes over the transitions that nobody has touched for idle.
-func (s *Store) AdoptInterrupted(ctx context.Context, idle time.Duration) ([]Sandbox, error) {
-	return all[Sandbox](ctx, s.db, `
-		UPDATE sandboxes SET touched_at = now()
-		WHERE state IN ('creating', 'pausing', 'waking', 'deleting') AND touched_at < now() - $1::interval RETURNING`+sandboxColumns, idle)
 }

@@ -16,23 +16,33 @@ import (
 // ReserveMB is kept free for the sandboxes that are already running.
 const ReserveMB = 256
 
-// Clone makes target share source's blocks until either is written.
-func Clone(source, target string) (err error) {
+// Clone makes a new file at target, which shares source's blocks until either is written.
+func Clone(source, target string) error { return clone(source, target, os.O_CREATE|os.O_EXCL) }
+
+// Fill is Clone for a target that exists, is empty, and may be open elsewhere.
+func Fill(source, target string) error { return clone(source, target, 0) }
+
+func clone(source, target string, flags int) error {
 	from, err := os.Open(source)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	to, err := os.OpenFile(target, os.O_WRONLY|flags, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(unix.IoctlFileClone(int(to.Fd()), int(from.Fd())), to.Close()); err != nil {
-		_ = os.Remove(target)
+	if err := errors.Join(CloneFile(to, from), to.Close()); err != nil {
+		if flags&os.O_CREATE != 0 {
+			_ = os.Remove(target)
+		}
 		return fmt.Errorf("clone %s: %w", source, err)
 	}
 	return nil
 }
+
+// CloneFile is Clone for open files.
+func CloneFile(to, from *os.File) error { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) }
 
 // CanClone reports whether files in dir can be cloned.
 func CanClone(dir string) (bool, error) {

@@ -13,12 +13,12 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/machine"
 	"github.com/yurt-sandbox/yurt/driver/template"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
-	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
 const (
@@ -81,12 +81,33 @@ func digest(parts ...any) string {
 }
 
 func (m *Manager) buildBase(ctx context.Context, template template.Template, size api.Resources, target string) error {
+	// Two builds never give the same memory, so each has a name of its own in the store.
+	described := hostapi.Snapshot{Version: hostapi.SnapshotVersion, Lineage: hostapi.Lineage{Base: basePrefix + newID(), Template: templatePrefix + template.Digest}}
+	return m.bootAndSave(ctx, template.Disk, size,
+		// This brings the shell and the agent's own paths into the guest's memory.
+		func(vm *machine.Machine) error { return exercise(ctx, vm, newMachineID()) },
+		func(snapshot string) error {
+			if err := seal(snapshot, described); err != nil {
+				return err
+			}
+			return os.Rename(snapshot, target)
+		})
+}
+
+// bootDisk makes a base for one use, and leaves the guest's files as they are.
+func (m *Manager) bootDisk(ctx context.Context, source string, size api.Resources, target string) error {
+	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
+	defer cancel()
+	return m.bootAndSave(ctx, source, size, func(*machine.Machine) error { return nil }, func(snapshot string) error { return os.Rename(snapshot, target) })
+}
+
+// bootAndSave calls warm while the VM runs, and then keep with the snapshot's folder.
+func (m *Manager) bootAndSave(ctx context.Context, source string, size api.Resources, warm func(*machine.Machine) error, keep func(string) error) error {
 	if err := m.requireSpace(size.MemoryMB); err != nil {
 		return err
 	}
-	return m.withScratchVM(ctx, m.hypervisor, template, size, func(vm *machine.Machine, dir string) error {
-		// This brings the shell and the agent's own paths into the guest's memory.
-		if err := exercise(ctx, vm, newMachineID()); err != nil {
+	return m.withScratchVM(ctx, m.hypervisor, source, size, func(vm *machine.Machine, dir string) error {
+		if err := warm(vm); err != nil {
 			return err
 		}
 		vm.Disconnect()
@@ -105,17 +126,12 @@ func (m *Manager) buildBase(ctx context.Context, template template.Template, siz
 		}
 		vm.Kill()
 		<-vm.Done()
-		for _, name := range []string{vmm.MemoryFile, vmm.StateFile, vmm.DiskFile, "."} {
-			if err := atomicfile.Sync(filepath.Join(snapshot, name)); err != nil {
-				return err
-			}
-		}
-		return os.Rename(snapshot, target)
+		return keep(snapshot)
 	})
 }
 
-// withScratchVM boots a template for use, and then leaves no trace of it.
-func (m *Manager) withScratchVM(ctx context.Context, hypervisor vmm.Hypervisor, template template.Template, size api.Resources,
+// withScratchVM boots a disk for use, and then leaves no trace of it.
+func (m *Manager) withScratchVM(ctx context.Context, hypervisor vmm.Hypervisor, source string, size api.Resources,
 	use func(vm *machine.Machine, dir string) error,
 ) error {
 	uid, err := m.takeUID()
@@ -129,7 +145,7 @@ func (m *Manager) withScratchVM(ctx context.Context, hypervisor vmm.Hypervisor, 
 	}
 	defer os.RemoveAll(dir)
 	spec := m.vmSpec(dir, uid, size)
-	if err := cloneDisk(template.Disk, spec); err != nil {
+	if err := cloneDisk(source, spec); err != nil {
 		return err
 	}
 	if err := grow(spec.Disk, int64(size.DiskMB)<<20); err != nil {

@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
 const identifyTimeout = 20 * time.Second
@@ -19,9 +21,12 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 	}
 	// A caller that hangs up must not cost the slot, which a retry will ask for.
 	ctx = context.WithoutCancel(ctx)
-	refusal := m.requireSpace(0)
-	if refusal == nil && claim.Snapshot != "" {
-		_, _, refusal = m.openSnapshot(claim.Snapshot, claim.Shape.Resources)
+	if err := m.supersede(ctx, claim); err != nil {
+		return hostapi.Slot{}, err
+	}
+	refusal := cmp.Or(m.requireSpace(0), m.checkSources(claim))
+	if refusal == nil && len(claim.Volumes) > 0 {
+		refusal = m.requireRoomForAll(claim)
 	}
 	for {
 		s, fresh, err := m.reserve(claim, refusal)
@@ -33,7 +38,7 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 			defer m.mu.Unlock()
 			return s.describe(), nil
 		}
-		if !fresh {
+		if exit := s.Exit(); !fresh || !plain(claim) && exit != nil && !exit.Fault {
 			// An earlier answer may have got through, so this VM may hold work.
 			return hostapi.Slot{}, api.Problemf(api.CodeStartFailed, "the sandbox's VM did not come up: %v", err)
 		}
@@ -42,13 +47,33 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 		if err := s.remove(); err != nil {
 			return hostapi.Slot{}, err
 		}
-		if err = disk.Explain(err); api.CodeOf(err) == api.CodeDiskFull {
+		// What the claim brought is the likelier cause, and would cost every warm slot in turn.
+		switch err = disk.Explain(err); {
+		case api.CodeOf(err) != "":
 			return hostapi.Slot{}, err
-		} else if claim.Snapshot != "" {
-			// The snapshot is the likelier cause, and would cost every warm slot in turn.
-			return hostapi.Slot{}, api.Problemf(api.CodeStartFailed, "snapshot %s did not restore: %v", claim.Snapshot, err)
+		case claim.Snapshot != "":
+			return hostapi.Slot{}, api.Problemf(api.CodeSnapshotUnusable, "snapshot %s did not start: %v", claim.Snapshot, err)
+		case !plain(claim):
+			return hostapi.Slot{}, api.Problemf(api.CodeVolumeUnusable, "the volumes could not be attached: %v", err)
 		}
 	}
+}
+
+// plain reports whether the claim takes the warm VM as it is.
+func plain(claim hostapi.Claim) bool { return claim.Snapshot == "" && len(claim.Volumes) == 0 }
+
+// supersede releases the slot of an earlier step, which a suspend left to be tidied up.
+func (m *Manager) supersede(ctx context.Context, claim hostapi.Claim) error {
+	var earlier hostapi.Sandbox
+	m.mu.Lock()
+	if s := m.bySandbox[claim.Sandbox.ID]; s != nil && s.origin.Step < claim.Step && s.sandbox.Generation < claim.Sandbox.Generation {
+		earlier = s.sandbox
+	}
+	m.mu.Unlock()
+	if earlier.ID == "" {
+		return nil
+	}
+	return m.Release(ctx, earlier)
 }
 
 // reserve is the atomic step: it ties the sandbox to exactly one slot. With
@@ -58,8 +83,8 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 	defer m.mu.Unlock()
 	if s, err = m.held(claim.Sandbox); err != nil {
 		return nil, false, err
-	} else if s != nil && s.origin.Snapshot != claim.Snapshot {
-		return nil, false, api.Problemf(api.CodeInvalidRequest, "sandbox %s has a VM from another origin; release that first", claim.Sandbox.ID)
+	} else if s != nil && s.origin.Step != claim.Step {
+		return nil, false, api.Problemf(api.CodeStaleGeneration, "sandbox %s has a VM from another step", claim.Sandbox.ID)
 	} else if s != nil {
 		// From now on a late release by the earlier attempt is refused.
 		s.sandbox = claim.Sandbox
@@ -76,7 +101,7 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 	if s == nil {
 		return nil, false, api.Problemf(api.CodeNoCapacity, "this host has no warm slot in pool %q", claim.Pool)
 	}
-	s.sandbox, s.origin.Snapshot, m.bySandbox[claim.Sandbox.ID] = claim.Sandbox, claim.Snapshot, s
+	s.sandbox, s.origin.Step, m.bySandbox[claim.Sandbox.ID] = claim.Sandbox, claim.Step, s
 	return s, true, nil
 }
 
@@ -103,27 +128,68 @@ func (m *Manager) held(sandbox hostapi.Sandbox) (*Slot, error) {
 func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if exit := s.Exit(); exit != nil {
+	switch exit := s.Exit(); {
+	case exit != nil:
 		return errors.New(exit.Reason)
-	}
-	if err := s.save(); err != nil || s.identified || s.rest != (rest{}) {
-		return err
+	case s.origin.Begun && !s.origin.Ready:
+		return errors.New("an earlier attempt was cut short")
+	case s.identified || s.origin.Ready || s.rest != (rest{}):
+		return s.save()
 	}
 	// Announced afterwards, so that the refill does not compete with the claim.
 	defer s.manager.update(func() {})
-	if claim.Snapshot != "" {
-		return s.assumeSnapshot(ctx, claim)
+	if !plain(claim) {
+		return s.furnish(ctx, claim)
 	}
+	if err := s.saveClaim(); err != nil {
+		return err
+	}
+	return s.identify(ctx, claim)
+}
+
+func (s *Slot) identify(ctx context.Context, claim hostapi.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
 	if err := s.machine().Resume(ctx); err != nil {
 		return err
 	}
-	if err := identify(ctx, s.machine(), claim.Sandbox.ID, s.MachineID, claim.Env); err != nil {
+	err := identify(ctx, s.machine(), claim.Sandbox.ID, s.MachineID, claim.Env)
+	s.identified = err == nil
+	return err
+}
+
+// furnish gives the slot the claim's snapshot and volumes. It is never repeated, since
+// that would change disks under a guest that may have seen them.
+func (s *Slot) furnish(ctx context.Context, claim hostapi.Claim) (err error) {
+	s.manager.update(func() {
+		s.origin.Begun, s.origin.VolumesMB, s.origin.Latest = true, volumesMB(claim), []string{claim.Snapshot}
+		for _, volume := range claim.Volumes {
+			s.origin.Latest = append(s.origin.Latest, volume.Snapshot)
+		}
+	})
+	if err := s.save(); err != nil {
 		return err
 	}
-	s.identified = true
-	return nil
+	mounted := false
+	if claim.Snapshot != "" {
+		mounted, err = s.restoreSnapshot(ctx, claim)
+	} else {
+		err = s.identify(ctx, claim)
+	}
+	for drive, volume := range claim.Volumes {
+		if err == nil && !mounted {
+			err = s.mountVolume(ctx, drive, volume)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.manager.update(func() { s.origin.Ready = true })
+	if err := s.saveClaim(); err != nil || len(claim.Volumes) == 0 {
+		return err
+	}
+	// A guest can sync a volume and never its root disk, which has the claim.
+	return atomicfile.Sync(s.diskPath())
 }
 
 // Release implements hostapi.Slots.

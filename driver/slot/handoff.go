@@ -25,18 +25,31 @@ func (m *Manager) Tap(_ context.Context, sandbox hostapi.Sandbox) (hostapi.Tap, 
 	return s.machine().Tap()
 }
 
-func (m *Manager) living(sandbox hostapi.Sandbox) (*Slot, error) {
+// holding returns the sandbox's slot, even if that has ended.
+func (m *Manager) holding(sandbox hostapi.Sandbox) (*Slot, error) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	s, err := m.held(sandbox)
-	m.mu.Unlock()
+	if s == nil && err == nil {
+		err = api.Problemf(api.CodeSandboxNotRunning, "its host no longer has it")
+	}
+	return s, err
+}
+
+func (m *Manager) living(sandbox hostapi.Sandbox) (*Slot, error) {
+	s, err := m.holding(sandbox)
 	if err != nil {
 		return nil, err
 	}
-	if s == nil {
-		return nil, api.Problemf(api.CodeSandboxNotRunning, "its host no longer has it")
-	}
 	if exit := s.Exit(); exit != nil {
-		return nil, api.Problemf(api.CodeSandboxNotRunning, "%s", exit.Reason)
+		return nil, exit.problem()
 	}
 	return s, nil
+}
+
+func (e Exit) problem() error {
+	if e.Parked {
+		return api.Problemf(api.CodeSandboxParked, "%s", e.Reason)
+	}
+	return api.Problemf(api.CodeSandboxNotRunning, "%s", e.Reason)
 }

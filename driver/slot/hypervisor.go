@@ -85,7 +85,7 @@ func (m *Manager) probe(ctx context.Context, hypervisor vmm.Hypervisor) error {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		size := api.Resources{VCPUs: 1, MemoryMB: 128}
-		if err := m.withScratchVM(ctx, hypervisor, template, size, func(*machine.Machine, string) error { return nil }); err != nil {
+		if err := m.withScratchVM(ctx, hypervisor, template.Disk, size, func(*machine.Machine, string) error { return nil }); err != nil {
 			known.Failure = fmt.Sprintf("KVM did not boot a guest within %s: %v", probeTimeout, err)
 		}
 		_ = atomicfile.WriteJSON(path, known, atomicfile.Options{Mode: 0o600})

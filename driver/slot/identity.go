@@ -17,6 +17,9 @@ func randomBytes(n int) []byte {
 	return data
 }
 
+// newID names a file, or a base.
+func newID() string { return hex.EncodeToString(randomBytes(8)) }
+
 func newMachineID() string { return hex.EncodeToString(randomBytes(16)) }
 
 func identify(ctx context.Context, vm *machine.Machine, hostname, machineID string, env map[string]string) error {

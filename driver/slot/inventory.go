@@ -25,7 +25,7 @@ func (m *Manager) Inventory(ctx context.Context, known uint64) (hostapi.Inventor
 	if err := unix.Sysinfo(&system); err != nil {
 		return hostapi.Inventory{}, err
 	}
-	inventory := hostapi.Inventory{Templates: m.Templates(), MemoryMB: int(system.Totalram * uint64(system.Unit) >> 20)}
+	inventory := hostapi.Inventory{Class: m.snapshotClass(), Templates: m.Templates(), MemoryMB: int(system.Totalram * uint64(system.Unit) >> 20)}
 	inventory.Hypervisor, inventory.Fallback = m.Hypervisor()
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -33,11 +33,13 @@ type Config struct {
 	FirstUID int
 	// OvercommitDisk starts a slot even if every slot could not then fill its disk.
 	OvercommitDisk bool
+	// CacheMB bounds the copies of stored snapshots. 0 is a fifth of the file system.
+	CacheMB int
 	// Hypervisor is "firecracker", "qemu", or "auto" for the first that works.
 	Hypervisor string
 	// The programs' paths.
-	Firecracker, Jailer, QEMU string
-	Log                       *slog.Logger
+	Firecracker, Jailer, QEMU, Mke2fs string
+	Log                               *slog.Logger
 }
 
 // Manager holds every slot of a host. It implements hostapi.Slots.
@@ -58,7 +60,12 @@ type Manager struct {
 }
 
 // Open takes charge of a data directory and of the VMs that still run from it.
-func Open(ctx context.Context, config Config) (_ *Manager, err error) {
+func Open(ctx context.Context, config Config) (*Manager, error) {
+	return recoverAll(config, func(m *Manager) error { return m.chooseHypervisor(ctx) })
+}
+
+// recoverAll calls check before it picks up any VM, and so can still give up.
+func recoverAll(config Config, check func(*Manager) error) (_ *Manager, err error) {
 	if err := prepare(config.DataDir); err != nil {
 		return nil, err
 	}
@@ -86,7 +93,7 @@ func Open(ctx context.Context, config Config) (_ *Manager, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.chooseHypervisor(ctx); err != nil {
+	if err := check(m); err != nil {
 		return nil, err
 	}
 	for _, record := range records {

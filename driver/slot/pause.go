@@ -27,6 +27,8 @@ type rest struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Frozen is set only while the workload is known to be.
 	Frozen bool `json:"frozen,omitempty"`
+	// Held is set while a restored VM runs, and its commands wait for the first call.
+	Held bool `json:"held,omitempty"`
 }
 
 // SetPaused implements hostapi.Slots.
@@ -41,13 +43,25 @@ func (m *Manager) SetPaused(ctx context.Context, pause hostapi.Pause) error {
 		// Calls queue behind a guest that stalls, and this one's caller has gone.
 		return context.Cause(ctx)
 	}
-	if pause.Step < s.rest.Step {
-		return api.Problemf(api.CodeStaleGeneration, "sandbox %s has been paused or woken since this call was made", pause.Sandbox.ID)
+	if exit := s.Exit(); exit != nil {
+		return exit.problem()
 	}
-	if err := s.setRest(func(r *rest) { r.Step, r.Paused = pause.Step, pause.Paused }); err != nil {
+	if err := s.askRest(pause); err != nil {
 		return err
 	}
 	return s.settle(context.WithoutCancel(ctx))
+}
+
+func (s *Slot) askRest(pause hostapi.Pause) error {
+	if pause.Step < s.rest.Step {
+		return api.Problemf(api.CodeStaleGeneration, "sandbox %s has been paused or woken since this call was made", pause.Sandbox.ID)
+	}
+	ask := func(r *rest) { r.Step, r.Paused, r.Held = pause.Step, pause.Paused, false }
+	if pause.Paused {
+		return s.setRest(ask)
+	}
+	s.noteRest(ask)
+	return nil
 }
 
 // settle makes the VM do what was last asked. Like the rest, it needs s.changing.
@@ -55,8 +69,10 @@ func (s *Slot) settle(ctx context.Context) error {
 	switch {
 	case s.rest.Paused:
 		return s.stop(ctx)
+	case s.rest.Held:
+		return s.machine().Resume(ctx)
 	case s.rest.Stopped:
-		return s.resume(ctx, nil)
+		return s.resume(ctx)
 	default:
 		return nil
 	}
@@ -76,53 +92,59 @@ func (s *Slot) setRest(change func(*rest)) error {
 	return disk.Explain(err)
 }
 
+// noteRest is for letting a VM run, which a full disk must not prevent. A driver that
+// finds the record out of date resumes the VM again, or is asked to.
+func (s *Slot) noteRest(change func(*rest)) {
+	before := s.rest
+	if s.manager.update(func() { change(&s.rest) }); s.rest != before {
+		s.saveOrLog()
+	}
+}
+
 // stop freezes the workload first, so that it cannot run on an old clock afterwards.
 // A guest that does not answer is stopped all the same.
 func (s *Slot) stop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	vm := s.machine()
 	if !s.rest.Frozen {
-		if err := s.setRest(func(r *rest) { r.Stopped = true }); err != nil {
+		if err := s.freeze(ctx); err != nil {
 			return err
-		}
-		// An earlier stop may have been cut short, so the VM can be in either state.
-		if err := vm.Resume(ctx); err != nil {
-			return err
-		}
-		freezing, cancel := context.WithTimeout(ctx, freezeTimeout)
-		defer cancel()
-		if vm.Agent.Freeze(freezing, time.Now().UnixNano()) == nil {
-			// Unsaved, it costs only another freeze.
-			_ = s.setRest(func(r *rest) { r.Frozen = true })
 		}
 	}
-	return vm.Pause(ctx)
+	return s.machine().Pause(ctx)
 }
 
-// resume takes a name if the VM has just been restored from a snapshot.
-func (s *Slot) resume(ctx context.Context, restored *agent.Name) error {
+// freeze leaves the VM running, and its workload frozen if the guest agrees.
+func (s *Slot) freeze(ctx context.Context) error {
+	if err := s.setRest(func(r *rest) { r.Stopped = true }); err != nil {
+		return err
+	}
+	// An earlier stop may have been cut short, so the VM can be in either state.
+	vm := s.machine()
+	if err := vm.Resume(ctx); err != nil || s.rest.Frozen {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
+	defer cancel()
+	if vm.Agent.Freeze(ctx, time.Now().UnixNano()) == nil {
+		// Unsaved, it costs only another freeze.
+		s.noteRest(func(r *rest) { r.Frozen = true })
+	}
+	return nil
+}
+
+func (s *Slot) resume(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	// Whatever the record says, a full disk must not keep a VM stopped. A driver that
-	// finds it out of date resumes the VM again.
-	note := func(change func(*rest)) {
-		s.manager.update(func() { change(&s.rest) })
-		s.saveOrLog()
-	}
-	if s.rest.Frozen {
-		note(func(r *rest) { r.Frozen = false })
-	}
+	s.noteRest(func(r *rest) { r.Frozen = false })
 	vm := s.machine()
 	if err := vm.Resume(ctx); err != nil {
 		return err
 	}
-	if err := vm.Agent.Thaw(ctx, agent.Thaw{UnixNano: time.Now().UnixNano(), Entropy: randomBytes(32), Restored: restored}); err != nil {
+	if err := vm.Agent.Thaw(ctx, agent.Thaw{UnixNano: time.Now().UnixNano(), Entropy: randomBytes(32)}); err != nil {
 		return errors.Join(api.Problemf(api.CodeGuestFault, "the sandbox's VM runs, but its agent did not let its commands go on"), fmt.Errorf("thaw: %w", err))
 	}
-	if s.rest.Stopped {
-		note(func(r *rest) { r.Stopped = false })
-	}
+	s.noteRest(func(r *rest) { r.Stopped = false })
 	return nil
 }
 
@@ -131,7 +153,10 @@ func (s *Slot) resume(ctx context.Context, restored *agent.Name) error {
 func (s *Slot) keepSettling() {
 	for pause := time.Second; s.Exit() == nil; pause = min(2*pause, time.Minute) {
 		s.changing.Lock()
-		err := s.settle(context.Background())
+		var err error
+		if s.Exit() == nil {
+			err = s.settle(context.Background())
+		}
 		s.changing.Unlock()
 		if err == nil {
 			return

@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,8 +10,11 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/machine"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/proc"
 )
@@ -20,6 +24,9 @@ const (
 	recordFile      = "slot.json"
 	syncDelay       = time.Second
 	recoverAttempts = 10
+
+	claimAttribute    = "trusted.yurt.slot"
+	maxAttributeBytes = 8 << 10
 )
 
 // record is a slot on disk. It is first written when the slot is ready, so a
@@ -34,25 +41,57 @@ type record struct {
 	Exit    *Exit           `json:"exit,omitempty"`
 }
 
-func (s *Slot) save() error {
-	s.files.Lock()
-	defer s.files.Unlock()
-	if s.removed {
-		return nil
-	}
+func (s *Slot) record() record {
 	s.manager.mu.Lock()
 	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, Origin: s.origin, Exit: s.exit}
 	s.manager.mu.Unlock()
 	if vm := s.machine(); vm != nil {
 		r.Process = vm.ID()
 	}
-	// Only a power cut needs the sync. A claim does not wait for it, but a record
-	// that guards a sandbox's disk is never replaced by one that might be lost.
+	return r
+}
+
+func (s *Slot) save() error {
+	s.files.Lock()
+	defer s.files.Unlock()
+	if s.removed {
+		return nil
+	}
+	r := s.record()
+	// Only a power cut needs the sync, and while the VM lives claimAttribute covers that.
 	path, claimed := filepath.Join(s.Dir(), recordFile), r.Sandbox.ID != ""
 	if claimed && r.Exit == nil {
 		time.AfterFunc(syncDelay, func() { _ = atomicfile.Sync(path) })
 	}
 	return atomicfile.WriteJSON(path, r, atomicfile.Options{Mode: 0o600, NoSync: !claimed || r.Exit == nil})
+}
+
+// saveClaim also puts the record on the disk's own inode. Whatever a guest syncs then
+// takes the record with it, and no claim has to wait for a sync of its own.
+func (s *Slot) saveClaim() error {
+	r := s.record()
+	// Of no use after a power cut, and too long for an attribute on some CPUs.
+	r.Class = ""
+	text, err := json.Marshal(r)
+	if err == nil {
+		err = os.NewSyscallError("record the claim", unix.Setxattr(s.diskPath(), claimAttribute, text, 0))
+	}
+	return cmp.Or(err, s.save())
+}
+
+// readRecord falls back on claimAttribute where a power cut has left the file behind it.
+func readRecord(dir string) (r record, err error) {
+	err = atomicfile.ReadJSON(filepath.Join(dir, recordFile), &r)
+	if err == nil && r.Sandbox.ID != "" && r.Origin.Begun == r.Origin.Ready {
+		return r, nil
+	}
+	var claimed record
+	text := make([]byte, maxAttributeBytes)
+	if n, readErr := unix.Getxattr(filepath.Join(dir, vmm.DiskFile), claimAttribute, text); readErr == nil && json.Unmarshal(text[:n], &claimed) == nil {
+		claimed.Class = r.Class
+		return claimed, nil
+	}
+	return r, err
 }
 
 func (s *Slot) saveOrLog() {
@@ -70,8 +109,7 @@ func (m *Manager) readRecords() ([]record, error) {
 	var records []record
 	for _, entry := range entries {
 		dir := filepath.Join(m.config.DataDir.Slots(), entry.Name())
-		var r record
-		err := atomicfile.ReadJSON(filepath.Join(dir, recordFile), &r)
+		r, err := readRecord(dir)
 		// A power cut can leave an unsynced record empty.
 		_, torn := errors.AsType[*json.SyntaxError](err)
 		switch {
@@ -121,7 +159,7 @@ func (m *Manager) recoverSlot(r record) {
 		}
 		reason := "the driver could not pick its VM up again: " + err.Error()
 		if errors.Is(err, proc.ErrGone) {
-			reason = "its VM ended while the driver was away, as it does when the host or the stack is stopped"
+			reason = "its VM ended while the driver was away, as it does when the host loses power"
 		}
 		s.recordExit(Exit{Reason: reason, Fault: true})
 		s.saveOrLog()

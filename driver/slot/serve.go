@@ -20,7 +20,7 @@ type Sockets struct {
 	HostUID, GatewayUID int
 }
 
-// Serve listens on both sockets for the rest of the process's life.
+// Serve listens on the sockets for the rest of the process's life.
 func (m *Manager) Serve(sockets Sockets) error {
 	if err := os.MkdirAll(sockets.Dir, 0o755); err != nil {
 		return err
@@ -33,22 +33,29 @@ func (m *Manager) Serve(sockets Sockets) error {
 	if err != nil {
 		return errors.Join(err, slots.Close())
 	}
+	shelf, err := listen("unixpacket", filepath.Join(sockets.Dir, hostapi.ShelfSocket), sockets.HostUID)
+	if err != nil {
+		return errors.Join(err, slots.Close(), handoff.Close())
+	}
 	go func() {
 		server := http.Server{Handler: hostapi.Handler(m), ReadHeaderTimeout: 10 * time.Second}
 		m.config.Log.Error("the slots socket has failed", "error", server.Serve(slots))
 	}()
-	go func() {
-		for {
-			conn, err := handoff.AcceptUnix()
-			if err != nil {
-				m.config.Log.Error("cannot accept on the handoff socket", "error", err)
-				time.Sleep(time.Second)
-				continue
-			}
-			go hostapi.ServeHandoff(conn, m)
-		}
-	}()
+	go m.accept(handoff, func(conn *net.UnixConn) { hostapi.ServeHandoff(conn, m) })
+	go m.accept(shelf, func(conn *net.UnixConn) { hostapi.ServeShelf(conn, m) })
 	return nil
+}
+
+func (m *Manager) accept(listener *net.UnixListener, serve func(*net.UnixConn)) {
+	for {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			m.config.Log.Error("cannot accept a connection", "error", err)
+			time.Sleep(time.Second)
+			continue
+		}
+		go serve(conn)
+	}
 }
 
 // listen binds in a private folder and then moves the socket into place, so that

@@ -12,6 +12,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/cgroup"
 	"github.com/yurt-sandbox/yurt/driver/machine"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
 )
 
 // Spec asks for a slot.
@@ -37,6 +38,8 @@ type Exit struct {
 	Signal int       `json:"signal,omitempty"`
 	OOM    bool      `json:"oom,omitempty"`
 	At     time.Time `json:"at"`
+	// Parked is set if the VM's memory was saved first.
+	Parked bool `json:"parked,omitempty"`
 }
 
 // Slot is a network namespace, a disk and at most one VM.
@@ -51,9 +54,11 @@ type Slot struct {
 	// Guarded by the manager's lock.
 	sandbox hostapi.Sandbox
 	exit    *Exit
-	origin  origin
-	// Writing this needs changing as well, so holding either lock is enough to read it.
-	rest rest
+	// Writing these needs changing as well, so holding either lock is enough to read them.
+	rest   rest
+	origin origin
+
+	load load
 
 	// changing serialises claims, pauses and captures, and guards identified.
 	changing   sync.Mutex
@@ -81,6 +86,8 @@ func (m *Manager) newSlot(f facts) *Slot {
 
 // Dir is the slot's folder, in which its owner may keep files of its own.
 func (s *Slot) Dir() string { return filepath.Join(s.manager.config.DataDir.Slots(), s.ID) }
+
+func (s *Slot) diskPath() string { return filepath.Join(s.Dir(), vmm.DiskFile) }
 
 // Cgroup holds the slot's hypervisor.
 func (s *Slot) Cgroup() cgroup.Group { return s.manager.config.Cgroup.Child(s.ID) }
@@ -133,7 +140,7 @@ func (s *Slot) state() hostapi.SlotState {
 func (s *Slot) describe() hostapi.Slot {
 	described := hostapi.Slot{Job: s.Job, Pool: s.Pool, State: s.state(), Hypervisor: s.Hypervisor, Sandbox: s.sandbox}
 	if s.exit != nil {
-		described.Reason = s.exit.Reason
+		described.Reason, described.Parked = s.exit.Reason, s.exit.Parked
 	}
 	return described
 }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
 )
 
@@ -16,10 +17,10 @@ func (m *Manager) requireSpace(neededMB int) error {
 	return disk.Require(neededMB, dir, filepath.Dir(dir))
 }
 
-// requireRoomForAll refuses unless every slot could fill its disk, so that no guest
-// can take the space that another was promised. It takes the file system to be the
-// data directory's alone.
-func (m *Manager) requireRoomForAll() error {
+// requireRoomForAll refuses unless every slot could fill its disks, and the claim its
+// volumes, so that no guest can take the space that another was promised. It takes the
+// file system to be the data directory's alone.
+func (m *Manager) requireRoomForAll(claim hostapi.Claim) error {
 	if m.config.OvercommitDisk {
 		return nil
 	}
@@ -28,15 +29,24 @@ func (m *Manager) requireRoomForAll() error {
 	if err != nil {
 		return err
 	}
-	promised := disk.ReserveMB + usedMB(dir.bases()) + usedMB(dir.snapshots()) + usedMB(string(dir.Templates()))
-	for _, s := range m.All() {
-		promised += int64(s.Shape.Resources.DiskMB)
+	promised := disk.ReserveMB + usedMB(dir.bases()) + m.cacheMB() + usedMB(string(dir.Templates())) + int64(volumesMB(claim))
+	m.mu.Lock()
+	for _, s := range m.slots {
+		promised += int64(s.Shape.Resources.DiskMB + s.origin.VolumesMB)
 	}
+	m.mu.Unlock()
 	if promised > size {
 		return api.Problemf(api.CodeDiskFull, "the host's disk is spoken for: its sandboxes could then need %d MiB, and it has %d; "+
 			"delete sandboxes, ask for a smaller disk, or set the driver's overcommit_disk", promised, size)
 	}
 	return nil
+}
+
+func volumesMB(claim hostapi.Claim) (total int) {
+	for _, volume := range claim.Volumes {
+		total += volume.SizeMB
+	}
+	return total
 }
 
 func usedMB(dir string) int64 {

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/machine"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
 const restoreTimeout = 2 * time.Minute
@@ -62,7 +64,7 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 
 func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 	m := s.manager
-	if err := cmp.Or(m.requireSpace(0), m.requireRoomForAll()); err != nil {
+	if err := cmp.Or(m.requireSpace(0), m.requireRoomForAll(hostapi.Claim{})); err != nil {
 		return err
 	}
 	base, err := m.base(ctx, s.Shape, report)
@@ -90,6 +92,11 @@ func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 func (s *Slot) restore(ctx context.Context, base string) error {
 	spec := s.manager.vmSpec(s.Dir(), s.UID, s.Shape.Resources)
 	spec.Snapshot = base
+	var described hostapi.Snapshot
+	if err := atomicfile.ReadJSON(filepath.Join(base, snapshotFile), &described); err != nil {
+		return err
+	}
+	s.manager.update(func() { s.origin.Lineage = described.Lineage })
 	if err := cloneDisk(filepath.Join(base, vmm.DiskFile), spec); err != nil {
 		return err
 	}
@@ -133,9 +140,19 @@ func (m *Manager) vmSpec(dir string, uid int, size api.Resources) vmm.Spec {
 	}
 }
 
+// cloneDisk also makes the files of the spare drives, if they are missing.
 func cloneDisk(source string, spec vmm.Spec) error {
 	if err := disk.Clone(source, spec.Disk); err != nil {
 		return err
 	}
-	return os.Chown(spec.Disk, spec.UID, spec.UID)
+	for _, name := range vmm.Drives() {
+		file, err := os.OpenFile(filepath.Join(filepath.Dir(spec.Disk), name), os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(file.Chown(spec.UID, spec.UID), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

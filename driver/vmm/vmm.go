@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/driver/jail"
 	"github.com/yurt-sandbox/yurt/driver/netns"
 )
@@ -34,6 +35,19 @@ const (
 	InitramfsFile = "initramfs"
 )
 
+// VolumeFile names one of the spare drives, which every VM has since none can be
+// added after a restore. The file is beside the VM's disk, and empty until it is used.
+func VolumeFile(drive int) string { return fmt.Sprint("volume", drive) }
+
+// Drives lists the files of a VM's drives, in the order that the guest finds them.
+func Drives() []string {
+	names := []string{DiskFile}
+	for drive := range api.MaxVolumes {
+		names = append(names, VolumeFile(drive))
+	}
+	return names
+}
+
 // Spec describes one VM. All its paths are on one file system.
 type Spec struct {
 	// Dir is the VM's own, and no other user can enter it.
@@ -58,6 +72,8 @@ type Hypervisor interface {
 	Class() string
 	// HeadroomMB is memory that it may use beyond what its task reserves.
 	HeadroomMB() int
+	// SnapshotMode is the mode that a snapshot's file needs, for any VM's user to restore from it.
+	SnapshotMode(name string) os.FileMode
 	// Prepare lays out spec.Dir and returns the process to start. The caller
 	// closes the command's files.
 	Prepare(spec Spec, network *netns.Namespace) (jail.Command, error)
@@ -78,6 +94,8 @@ type VM interface {
 	// Capture puts MemoryFile and StateFile of a restored, paused VM in dir, at a cost
 	// that follows what it has changed. The VM can run again, also after a failure.
 	Capture(ctx context.Context, pid int, dir string) error
+	// Resize shows the guest that a spare drive's file now has this size.
+	Resize(ctx context.Context, drive int, bytes int64) error
 	// Close drops the connection and leaves the process alone.
 	Close()
 }
@@ -92,6 +110,9 @@ func (s Spec) Furnish(root string) error {
 		DiskFile:      s.Disk,
 		KernelFile:    filepath.Join(s.BootDir, KernelFile),
 		InitramfsFile: filepath.Join(s.BootDir, InitramfsFile),
+	}
+	for drive := range api.MaxVolumes {
+		files[VolumeFile(drive)] = filepath.Join(filepath.Dir(s.Disk), VolumeFile(drive))
 	}
 	if s.Snapshot != "" {
 		files[MemoryFile] = filepath.Join(s.Snapshot, MemoryFile)

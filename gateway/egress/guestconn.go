@@ -94,4 +94,12 @@ func (c *guestConn) reset() {
 }
 
 // carry waits until the sandbox may move n more bytes, or has closed.
-func (s *Sandbox) carry(n int) { _ = s.bytes.WaitN(s.life, min(n, byteBurst)) }
+func (s *Sandbox) carry(n int) {
+	s.carried.Store(int64(time.Since(s.started)))
+	_ = s.bytes.WaitN(s.life, min(n, byteBurst))
+}
+
+// Idle is how long it is since the guest sent or received anything.
+func (s *Sandbox) Idle() time.Duration {
+	return time.Since(s.started) - time.Duration(s.carried.Load())
+}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -52,13 +53,17 @@ type Sandbox struct {
 	// work paces connections, requests and lookups. With bytes, it bounds the guest's use of CPU.
 	work, bytes *rate.Limiter
 	serving     sync.WaitGroup
+
+	started time.Time
+	// carried is when traffic last passed, counted from started.
+	carried atomic.Int64
 }
 
 // Start serves tap under rules until Close. It takes over tap's sockets.
 func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox {
 	s := &Sandbox{
 		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(), lookups: make(slots, maxLookups),
-		sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
+		started: time.Now(), sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
 		bytes:    rate.NewLimiter(services.BytesPerSecond, byteBurst),
 		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},
 	}

@@ -32,6 +32,11 @@ func (m mount) apply() error {
 	return nil
 }
 
+func mountDisk(device, path string) error {
+	// Zeroing inode tables in the background would unshare the disk's blocks.
+	return unix.Mount(device, path, "ext4", unix.MS_NOATIME, "noinit_itable")
+}
+
 func switchRoot() error {
 	if err := await(func() error { return unix.Access(rootDevice, unix.F_OK) }); err != nil {
 		return fmt.Errorf("%s: %w", rootDevice, err)
@@ -39,8 +44,7 @@ func switchRoot() error {
 	if err := os.Mkdir("/disk", 0o755); err != nil {
 		return err
 	}
-	// Zeroing inode tables in the background would unshare the disk's blocks.
-	if err := unix.Mount(rootDevice, "/disk", "ext4", unix.MS_NOATIME, "noinit_itable"); err != nil {
+	if err := mountDisk(rootDevice, "/disk"); err != nil {
 		return err
 	}
 	if err := os.Chdir("/disk"); err != nil {

@@ -4,6 +4,7 @@ package output
 import (
 	"errors"
 	"io"
+	"maps"
 	"sort"
 	"sync"
 	"time"
@@ -131,6 +132,8 @@ func (l *Log) notify() {
 type Reader struct {
 	log    *Log
 	offset uint64
+	// absent is set while it only keeps the place of a reader that will be back.
+	absent bool
 }
 
 // NewReader starts at offset, or at the oldest byte kept if that is later.
@@ -138,7 +141,9 @@ func (l *Log) NewReader(offset uint64) *Reader {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	reader := &Reader{log: l, offset: offset}
+	maps.DeleteFunc(l.readers, func(other *Reader, _ struct{}) bool { return other.absent })
 	l.readers[reader] = struct{}{}
+	l.notify()
 	return reader
 }
 
@@ -174,4 +179,13 @@ func (r *Reader) Close() {
 	defer r.log.mu.Unlock()
 	delete(r.log.readers, r)
 	r.log.notify()
+}
+
+// CloseAfter keeps all that the log holds for grace, or until there is a new reader.
+// What was read last may never have arrived, so that is kept too.
+func (r *Reader) CloseAfter(grace time.Duration) {
+	r.log.mu.Lock()
+	defer r.log.mu.Unlock()
+	r.offset, r.absent = 0, true
+	time.AfterFunc(grace, r.Close)
 }

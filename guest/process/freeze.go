@@ -21,7 +21,7 @@ func (t *Table) Freeze(at int64) error {
 		return err
 	}
 	if !t.frozen {
-		t.frozen, t.frozenSince = true, time.Now()
+		t.frozen, t.frozenSince, t.orphaned = true, time.Now(), false
 	}
 	workload := cgroup{path: workloadPath}
 	for began := time.Now(); !workload.nonZero("cgroup.events", "frozen") && time.Since(began) < freezePatience; {
@@ -37,9 +37,33 @@ func (t *Table) Thaw(at int64) error {
 	if t.frozen {
 		t.frozenInAll += time.Since(t.frozenSince)
 	}
-	t.thawedAt, t.frozen = at, false
+	t.thawedAt, t.frozen, t.runningSince = at, false, time.Now()
 	t.thawed.Broadcast()
 	return os.WriteFile(workloadPath+"/cgroup.freeze", []byte("0"), 0)
+}
+
+// returnPatience is how long after a thaw a stream that the sleep cut off has to come back.
+const returnPatience = 5 * time.Second
+
+// ReturnGrace is how long to keep the place of a stream that has just broken.
+func (t *Table) ReturnGrace() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.orphaned:
+		return 0
+	case t.frozen:
+		return 2 * returnPatience
+	default:
+		return max(0, time.Until(t.runningSince.Add(returnPatience)))
+	}
+}
+
+// ExpectNoReaders says that the open streams belong to another sandbox, and will not be back.
+func (t *Table) ExpectNoReaders() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.orphaned = true
 }
 
 // afterRunning calls expire once commands have run unfrozen for timeout, unless that

@@ -37,13 +37,15 @@ type Table struct {
 	commands map[string]*Command
 	finished []*Command
 	// withOutput is the tail of finished whose output is still kept.
-	withOutput  []*Command
-	outputKept  int
-	frozen      bool
-	frozenSince time.Time
-	frozenInAll time.Duration
-	thawedAt    int64
-	thawed      sync.Cond
+	withOutput   []*Command
+	outputKept   int
+	frozen       bool
+	frozenSince  time.Time
+	frozenInAll  time.Duration
+	thawedAt     int64
+	runningSince time.Time
+	orphaned     bool
+	thawed       sync.Cond
 }
 
 // NewTable starts reaping children and prepares the workload's cgroup.

@@ -46,7 +46,7 @@ func Main() int {
 		SilenceErrors: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox", "state",
-				"host", "method", "path", "bindings", "rate-limit", "sandbox-rate-limit", "rate-window", "expires-in", "vault-path")
+				"host", "method", "path", "bindings", "rate-limit", "sandbox-rate-limit", "rate-window", "expires-in", "vault-path", "count", "size-mb")
 		},
 	}
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", os.Getenv("YURT_STATE_DIR"), "the local stack's directory (YURT_STATE_DIR; default "+stack.DefaultDir+")")
@@ -55,7 +55,8 @@ func Main() int {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.list(), a.pause(), a.wake(), a.renew(), a.remove(), a.pool()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.list(), a.update(), a.remove(), a.pool()}},
+		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback(), a.volume()}},
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
 		{"Operators:", []*cobra.Command{a.key(), a.vault(), serve(), a.supervise()}},

@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,21 +13,24 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-func (a *app) pause() *cobra.Command {
-	return a.lifecycle("pause", "Stop sandboxes where they are; they keep their memory and use no CPU", (*api.Client).PauseSandbox)
+// patience is how long a call is silent before it says what it is waiting for.
+const patience = 2 * time.Second
+
+// announce reports long work until done is called.
+func announce(format string, args ...any) (done func() bool) {
+	return time.AfterFunc(patience, func() { fmt.Fprintf(os.Stderr, "yurt: "+format+"\n", args...) }).Stop
 }
 
-func (a *app) wake() *cobra.Command {
-	return a.lifecycle("wake", "Let paused sandboxes run on", (*api.Client).WakeSandbox)
-}
-
+// lifecycle makes a command that does one thing to each of some sandboxes.
 func (a *app) lifecycle(verb, short string, call func(*api.Client, context.Context, string) (api.Sandbox, error)) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " ID...", Short: short, Args: cobra.MinimumNArgs(1),
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, ids []string) error {
 			done, errs := []api.Sandbox{}, []error{}
 			for _, id := range ids {
+				answered := announce("waiting for %s to %s", id, verb)
 				sandbox, err := call(client, ctx, id)
+				answered()
 				if errs = append(errs, err); err == nil {
 					done = append(done, sandbox)
 				}
@@ -35,15 +40,100 @@ func (a *app) lifecycle(verb, short string, call func(*api.Client, context.Conte
 	}
 }
 
-// wholeSeconds rounds up, so that a short time does not become none.
-func wholeSeconds(d time.Duration) int { return int(math.Ceil(d.Seconds())) }
+// addWaitFlag returns the request's wait_seconds, once the flags are parsed.
+func addWaitFlag(command *cobra.Command) func() *float64 {
+	wait := command.Flags().Duration("wait", 0, "how long to wait when no slot is ready")
+	return func() *float64 {
+		if !command.Flags().Changed("wait") {
+			return nil
+		}
+		return new(wait.Seconds())
+	}
+}
 
-func (a *app) renew() *cobra.Command {
-	var ttl time.Duration
-	command := a.lifecycle("renew", "Set how much longer sandboxes live", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
-		return client.UpdateSandbox(ctx, id, api.UpdateSandbox{TTLSeconds: new(wholeSeconds(ttl))})
+// addSecondsFlag returns nil unless the flag was given. It rounds up, so that a short time does not become none.
+func addSecondsFlag(command *cobra.Command, name, usage string) func() *int {
+	given := command.Flags().Duration(name, 0, usage)
+	return func() *int {
+		if !command.Flags().Changed(name) {
+			return nil
+		}
+		return new(int(math.Copysign(math.Ceil(math.Abs(given.Seconds())), given.Seconds())))
+	}
+}
+
+func addSizeFlags(command *cobra.Command, size *api.Resources) {
+	command.Flags().IntVar(&size.VCPUs, "vcpus", 0, "virtual CPUs")
+	command.Flags().IntVar(&size.MemoryMB, "memory-mb", 0, "memory in MiB")
+	command.Flags().IntVar(&size.DiskMB, "disk-mb", 0, "disk in MiB")
+}
+
+// addSettingFlags is for what both a create and an update can set.
+func addSettingFlags(command *cobra.Command) func() api.UpdateSandbox {
+	ttl := addSecondsFlag(command, "ttl", "it expires this long from now, unless renewed; 0 is never")
+	idle := addSecondsFlag(command, "idle-timeout", "suspend it after this long with nothing to do; 0 is never (default 6h)")
+	interval := addSecondsFlag(command, "snapshot-interval", "take a snapshot this often; 0 is never")
+	expiry := command.Flags().String("on-expiry", "", "delete or suspend (default delete)")
+	autoWake := command.Flags().Bool("auto-wake", true, "let a command wake it from a pause or a suspend")
+	return func() api.UpdateSandbox {
+		update := api.UpdateSandbox{TTLSeconds: ttl(), IdleTimeoutSeconds: idle(), SnapshotIntervalSeconds: interval(), OnExpiry: api.Expiry(*expiry)}
+		if command.Flags().Changed("auto-wake") {
+			update.AutoWake = autoWake
+		}
+		return update
+	}
+}
+
+func (a *app) pause() *cobra.Command {
+	return a.lifecycle("pause", "Stop sandboxes where they are; they keep their memory and use no CPU", (*api.Client).PauseSandbox)
+}
+
+func (a *app) suspend() *cobra.Command {
+	var suspend api.Suspend
+	command := a.lifecycle("suspend", "Store sandboxes with their memory, and free their slots", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
+		return client.SuspendSandbox(ctx, id, suspend)
 	})
-	command.Flags().DurationVar(&ttl, "ttl", 0, "delete them this long from now; 0 is never")
-	_ = command.MarkFlagRequired("ttl")
+	command.Flags().BoolVar(&suspend.DiskOnly, "disk-only", false, "end their processes and keep only their files")
+	return command
+}
+
+func (a *app) wake() *cobra.Command {
+	var wake api.Wake
+	var wait func() *float64
+	command := a.lifecycle("wake", "Make paused, suspended or failed sandboxes run", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
+		before, _ := client.Sandbox(ctx, id)
+		wake.WaitSeconds = wait()
+		sandbox, err := client.WakeSandbox(ctx, id, wake)
+		if err == nil && !before.State.HasVM() && sandbox.WokeFrom != api.FromMemory {
+			fmt.Fprintf(os.Stderr, "yurt: %s: %s\n", id, sandbox.Reason)
+		}
+		return sandbox, err
+	})
+	command.Flags().BoolVar(&wake.DiskOnly, "disk-only", false, "boot from the disk alone, as when the memory cannot be restored")
+	wait = addWaitFlag(command)
+	return command
+}
+
+func (a *app) reboot() *cobra.Command {
+	var reboot api.Reboot
+	var wait func() *float64
+	command := a.lifecycle("reboot", "Boot sandboxes from their disks, perhaps in another size", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
+		reboot.WaitSeconds = wait()
+		return client.RebootSandbox(ctx, id, reboot)
+	})
+	command.Example = `  yurt reboot "$id" --memory-mb 4096`
+	addSizeFlags(command, &reboot.Resources)
+	wait = addWaitFlag(command)
+	return command
+}
+
+func (a *app) update() *cobra.Command {
+	var settings func() api.UpdateSandbox
+	command := a.lifecycle("update", "Renew sandboxes' time to live, or change their settings", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
+		return client.UpdateSandbox(ctx, id, settings())
+	})
+	command.Aliases, command.Example = []string{"renew"}, `  yurt renew "$id" --ttl 1h`
+	settings = addSettingFlags(command)
+	command.MarkFlagsOneRequired("ttl", "idle-timeout", "snapshot-interval", "on-expiry", "auto-wake")
 	return command
 }

@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,28 +16,24 @@ import (
 
 // createFlags are shared by create and run.
 type createFlags struct {
-	request       api.CreateSandbox
-	env, metadata []string
-	wait, ttl     time.Duration
-	autoWake      bool
-	waitGiven     func() bool
-	network       *networkFlags
+	request                api.CreateSandbox
+	env, metadata, volumes []string
+	wait                   func() *float64
+	settings               func() api.UpdateSandbox
+	network                *networkFlags
 }
 
 func addCreateFlags(command *cobra.Command) *createFlags {
 	flags := command.Flags()
-	f := &createFlags{waitGiven: func() bool { return flags.Changed("wait") }, network: addNetworkFlags(command)}
-	flags.StringVarP(&f.request.Template, "template", "t", "", "the template (default base)")
+	f := &createFlags{wait: addWaitFlag(command), settings: addSettingFlags(command), network: addNetworkFlags(command)}
+	flags.StringVarP(&f.request.Template, "template", "t", "", "a template, or a snapshot's id (default base)")
+	flags.BoolVar(&f.request.DiskOnly, "disk-only", false, "boot from the snapshot's disk alone")
 	flags.StringVar(&f.request.Pool, "pool", "", "take the sandbox from this pool")
-	flags.IntVar(&f.request.Resources.VCPUs, "vcpus", 0, "virtual CPUs")
-	flags.IntVar(&f.request.Resources.MemoryMB, "memory-mb", 0, "memory in MiB")
-	flags.IntVar(&f.request.Resources.DiskMB, "disk-mb", 0, "disk in MiB")
+	addSizeFlags(command, &f.request.Resources)
 	flags.StringVar(&f.request.UserID, "user-id", "", "your application's end user")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "a variable for every command, as NAME=value")
 	flags.StringArrayVarP(&f.metadata, "metadata", "m", nil, "a label, as NAME=value")
-	flags.DurationVar(&f.ttl, "ttl", 0, "delete it after this long, unless it is renewed")
-	flags.BoolVar(&f.autoWake, "auto-wake", true, "let a command wake it from a pause")
-	flags.DurationVar(&f.wait, "wait", 0, "how long to wait when no sandbox is warm")
+	flags.StringArrayVarP(&f.volumes, "volume", "v", nil, "a volume to attach, as NAME:PATH")
 	return f
 }
 
@@ -52,11 +48,18 @@ func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandb
 	if f.network.given() {
 		f.request.Network = &network
 	}
-	f.request.TTLSeconds, f.request.AutoWake = wholeSeconds(f.ttl), &f.autoWake
-	if f.waitGiven() {
-		f.request.WaitSeconds = new(f.wait.Seconds())
+	for _, volume := range f.volumes {
+		name, path, ok := strings.Cut(volume, ":")
+		if !ok {
+			return api.Sandbox{}, fmt.Errorf("--volume %q must be NAME:PATH", volume)
+		}
+		f.request.Volumes = append(f.request.Volumes, api.Mount{Name: name, Path: path})
 	}
-	defer time.AfterFunc(2*time.Second, func() { fmt.Fprintln(os.Stderr, "yurt: waiting for a sandbox to start") }).Stop()
+	r, settings := &f.request, f.settings()
+	r.TTLSeconds, r.SnapshotIntervalSeconds = *cmp.Or(settings.TTLSeconds, new(0)), *cmp.Or(settings.SnapshotIntervalSeconds, new(0))
+	r.IdleTimeoutSeconds, r.OnExpiry, r.AutoWake, r.WaitSeconds = settings.IdleTimeoutSeconds, settings.OnExpiry, settings.AutoWake, f.wait()
+
+	defer announce("waiting for a sandbox to start")()
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	sandbox, err := client.CreateSandbox(ctx, f.request)
@@ -106,20 +109,18 @@ func (a *app) list() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		all := api.Page[api.Sandbox]{Items: []api.Sandbox{}, NextCursor: new("")}
-		for all.NextCursor != nil {
-			filter.Cursor = *all.NextCursor
-			page, err := client.Sandboxes(ctx, filter)
-			if err != nil {
-				return err
-			}
-			all.Items, all.NextCursor = append(all.Items, page.Items...), page.NextCursor
+		all, err := allPages(func(cursor string) (api.Page[api.Sandbox], error) {
+			filter.Cursor = cursor
+			return client.Sandboxes(ctx, filter)
+		})
+		if err != nil {
+			return err
 		}
 		rows := [][]any{{"ID", "STATE", "TEMPLATE", "SIZE", "HYPERVISOR", "AGE", "REASON"}}
-		for _, s := range all.Items {
-			rows = append(rows, []any{s.ID, s.State, s.Template, size(s.Resources), orDash(s.Hypervisor), time.Since(s.CreatedAt).Round(time.Second), orDash(s.Reason)})
+		for _, s := range all {
+			rows = append(rows, []any{s.ID, s.State, s.Template, size(s.Resources), orDash(s.Hypervisor), age(s.CreatedAt), orDash(s.Reason)})
 		}
-		return a.print(all.Items, rows...)
+		return a.print(all, rows...)
 	})
 	return command
 }

@@ -32,6 +32,7 @@ type serviceFlags struct {
 	listen, tlsDir, socketDir, name, gateway, dataDir string
 	mounts                                            vaultinject.Mounts
 	egress                                            *egressFlags
+	storage                                           *storageFlags
 	ownPorts                                          []uint
 	retention                                         *retentionFlags
 }
@@ -49,7 +50,7 @@ func serve() *cobra.Command {
 		return command
 	}
 	control := service("control", "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_*, CONSUL_HTTP_* and VAULT_*", f.runControl)
-	hostService := service("host", "Run a host's service; it reads CONSUL_HTTP_*", f.runHost)
+	hostService := service("host", "Run a host's service; it reads CONSUL_HTTP_* and AWS_*", f.runHost)
 	gatewayService := service("gateway", "Run a host's gateway; it reads VAULT_*", f.runGateway)
 	for _, command := range []*cobra.Command{hostService, gatewayService} {
 		command.Flags().StringVar(&f.socketDir, "socket-dir", "/run/yurt", "the driver's socket_dir")
@@ -60,7 +61,9 @@ func serve() *cobra.Command {
 	f.egress = addEgressFlags(gatewayService)
 	required(gatewayService, &f.dataDir, "data-dir", "where audit events wait for the control plane")
 	gatewayService.Flags().UintSliceVar(&f.ownPorts, "own-ports", nil, "ports that stay shut on this host's addresses, even within --allow-private")
-	required(hostService, &f.name, "name", "the host's name, as in its certificates")
+	f.storage = addStorageFlags(hostService)
+	_ = hostService.MarkFlagRequired("storage")
+	required(hostService, &f.name, "name", "the host's name, as in its certificates and in Nomad")
 	required(hostService, &f.gateway, "gateway", "the address of this host's gateway")
 
 	command := &cobra.Command{Use: "serve", Short: "Run one of Yurt's services"}
@@ -118,7 +121,7 @@ func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	return host.Run(ctx, host.Config{
-		Name: f.name, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Consul: client, Log: log,
+		Name: f.name, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Consul: client, Storage: f.storage.Storage, Log: log,
 	})
 }
 
@@ -146,7 +149,8 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	defer stop()
 	service := controlplane.New(ctx, controlplane.Config{
 		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
-		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, FailedRetention: f.retention.failed, Log: log,
+		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, Log: log,
+		Retention: store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended},
 	})
 	background.Go(service.Run)
 	return httpserve.Serve(ctx, f.listen, nil, rest.Handler(service, log), log)

@@ -23,16 +23,17 @@ func (a *app) up() *cobra.Command {
 	var hypervisor string
 	var retention *retentionFlags
 	var egress *egressFlags
+	var storage *storageFlags
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start the local stack, and wait until sandboxes are warm",
-		Long:  "Start the local stack, and wait until sandboxes are warm.\n\nEach setting is remembered for later runs. An empty value clears an egress setting.",
+		Long:  "Start the local stack, and wait until sandboxes are warm.\n\nEach setting is remembered for later runs. An empty value clears an egress or storage setting.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if !slices.Contains([]string{"", slot.AutoHypervisor, task.Firecracker, task.QEMU}, hypervisor) {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
 			}
-			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Retention: retention.given(), Progress: os.Stderr}
+			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Storage: storage.apply, Retention: retention.given(), Progress: os.Stderr}
 			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check()); err != nil {
 				return err
 			}
@@ -64,6 +65,7 @@ func (a *app) up() *cobra.Command {
 	}
 	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
 	egress = addEgressFlags(command)
+	storage = addStorageFlags(command)
 	retention = addRetentionFlags(command)
 	return command
 }
@@ -71,7 +73,7 @@ func (a *app) up() *cobra.Command {
 func (a *app) down() *cobra.Command {
 	return &cobra.Command{
 		Use:   "down",
-		Short: "Stop the local stack and its VMs, and keep its data",
+		Short: "Stop the local stack; its sandboxes are saved, and wake after `yurt up`",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			local, err := stack.Open(a.dir())
@@ -84,7 +86,7 @@ func (a *app) down() *cobra.Command {
 			if err := becomeRoot("to stop microVMs"); err != nil {
 				return err
 			}
-			return local.Down(command.Context())
+			return local.Down(command.Context(), os.Stderr)
 		},
 	}
 }
@@ -158,10 +160,7 @@ func (a *app) supervise() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ctx, stop := untilInterrupted(command)
-			defer stop()
-			local.Supervise(ctx, slog.Default())
-			return nil
+			return local.Supervise(command.Context(), slog.Default())
 		},
 	}
 }

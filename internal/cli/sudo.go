@@ -29,7 +29,7 @@ func becomeRoot(why string) error {
 	var kept []string
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		if strings.HasPrefix(name, "YURT_") && name != "YURT_API_KEY" || strings.HasSuffix(strings.ToLower(name), "_proxy") {
+		if strings.HasPrefix(name, "YURT_") && name != "YURT_API_KEY" || strings.HasSuffix(strings.ToLower(name), "_proxy") || name == accessKeyVariable || name == secretKeyVariable {
 			kept = append(kept, name)
 		}
 	}

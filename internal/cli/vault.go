@@ -22,7 +22,7 @@ func addMountFlags(flags *pflag.FlagSet, mounts *vaultinject.Mounts) {
 	defaults := vaultinject.DefaultMounts
 	flags.StringVar(&mounts.Credentials, "vault-kv-mount", defaults.Credentials, "where Vault keeps credentials")
 	flags.StringVar(&mounts.Auth, "vault-auth-mount", defaults.Auth, "where gateways exchange grants for tokens")
-	flags.StringVar(&mounts.Transit, "vault-transit-mount", defaults.Transit, "where Vault signs grants")
+	flags.StringVar(&mounts.Transit, "vault-transit-mount", defaults.Transit, "where Vault signs grants and wraps the keys of snapshots")
 	flags.StringVar(&mounts.PKI, "vault-pki-mount", defaults.PKI, "where Vault keeps the roots that guests trust")
 }
 

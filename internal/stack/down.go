@@ -3,19 +3,24 @@ package stack
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/yurt-sandbox/yurt/driver/slot"
 	"github.com/yurt-sandbox/yurt/internal/proc"
 	"github.com/yurt-sandbox/yurt/internal/volume"
 )
 
-// Down stops every process and VM of the stack, and undoes its mounts. Its data
-// stays. It carries on past errors.
-func (s *Stack) Down(ctx context.Context) error {
+// Down saves each sandbox's memory beside its disk, stops every process and VM of the
+// stack, and undoes its mounts. Its data stays. It carries on past errors.
+func (s *Stack) Down(ctx context.Context, progress io.Writer) error {
 	if err := requireRoot(); err != nil {
 		return err
 	}
@@ -24,15 +29,32 @@ func (s *Stack) Down(ctx context.Context) error {
 		return err
 	}
 	defer lock.Close()
+	return errors.Join(s.dirs().Stop(Supervisor), s.stopServices("the stack was stopped", progress), s.unmount())
+}
 
-	errs := []error{s.dirs().Stop(Supervisor)}
+func (s *Stack) stopServices(reason string, progress io.Writer) (err error) {
 	for _, name := range slices.Backward(services) {
-		errs = append(errs, s.dirs().Stop(name))
-		if name == NomadClient {
-			errs = append(errs, s.stopDriver(), s.Cgroup().Remove())
+		if err = errors.Join(err, s.dirs().Stop(name)); name == NomadClient {
+			err = errors.Join(err, s.stopDriver(), s.parkSandboxes(reason, progress), s.Cgroup().Remove())
 		}
 	}
-	return errors.Join(append(errs, s.unmount())...)
+	return err
+}
+
+// parkSandboxes stands in for the driver, so it works whatever state that was in.
+func (s *Stack) parkSandboxes(reason string, progress io.Writer) error {
+	if slots, _ := os.ReadDir(s.VMs().Slots()); len(slots) == 0 {
+		return nil
+	}
+	defer time.AfterFunc(2*time.Second, func() { fmt.Fprintln(progress, "Saving the sandboxes' memory") }).Stop()
+	saved, lost, err := slot.ParkAll(slot.Config{DataDir: s.VMs(), Cgroup: s.Cgroup(), Log: slog.New(slog.NewTextHandler(progress, nil))}, reason)
+	if len(saved) > 0 {
+		fmt.Fprintf(progress, "Sandboxes saved: %d. Those that were running wake after `yurt up`.\n", len(saved))
+	}
+	if len(lost) > 0 {
+		err = errors.Join(err, fmt.Errorf("the memory of %s could not be saved; `yurt wake` will boot each from its disk", strings.Join(lost, ", ")))
+	}
+	return err
 }
 
 // stopDriver is for a driver whose Nomad client died without stopping it.

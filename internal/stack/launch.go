@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
+	"github.com/yurt-sandbox/yurt/host"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/setup"
@@ -35,6 +36,7 @@ type launch struct {
 	secrets                  *secrets
 	yurtDigest, driverDigest string
 	egress                   upstream.Settings
+	storage                  host.Storage
 	began                    time.Time
 	progress                 io.Writer
 

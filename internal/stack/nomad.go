@@ -114,7 +114,7 @@ func (l *launch) startNomadClient(ctx context.Context) error {
 		// A laptop could not promise each sandbox its whole disk.
 		"overcommit_disk": true,
 	}
-	for setting, program := range map[string]string{"firecracker": "firecracker", "jailer": "jailer", "qemu": "qemu-system-x86_64"} {
+	for setting, program := range map[string]string{"firecracker": "firecracker", "jailer": "jailer", "qemu": "qemu-system-x86_64", "mke2fs": "mke2fs"} {
 		// The driver says what is missing, if it turns out to be needed.
 		driver[setting], _ = setup.Find(program)
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
@@ -13,8 +15,20 @@ import (
 )
 
 // Supervise keeps the stack's services running, Vault unsealed and the certificates
-// fresh, until ctx ends.
-func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) {
+// fresh. SIGINT leaves them running. SIGTERM is how a machine's shutdown begins, so
+// that saves the sandboxes and stops everything.
+func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) error {
+	shutdown, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
+	ctx, stop = signal.NotifyContext(shutdown, syscall.SIGINT)
+	defer stop()
+	if s.supervise(ctx, log); shutdown.Err() == nil {
+		return nil
+	}
+	return s.stopServices("its host was shut down", os.Stderr)
+}
+
+func (s *Stack) supervise(ctx context.Context, log *slog.Logger) {
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	every := func(interval time.Duration, name string, chore func(context.Context) error) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
+	"github.com/yurt-sandbox/yurt/host"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/internal/volume"
@@ -37,7 +38,9 @@ type Options struct {
 	// Retention maps flags of the control plane to durations. Those left out keep the last.
 	Retention map[string]string
 	// Egress changes the egress settings of the last run. It may be nil.
-	Egress   func(*upstream.Settings) error
+	Egress func(*upstream.Settings) error
+	// Storage does the same for where snapshots are kept.
+	Storage  func(*host.Storage)
 	Progress io.Writer
 }
 
@@ -75,6 +78,9 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 
 	l := newLaunch(s, options.Progress)
 	if err := l.prepare(ctx, options.BinDir); err != nil {
+		return nil, err
+	}
+	if err := l.loadStorage(ctx, options.Storage); err != nil {
 		return nil, err
 	}
 	if err := l.loadEgress(options.Egress); err != nil {

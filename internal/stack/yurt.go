@@ -38,6 +38,7 @@ func (l *launch) startYurt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	host := l.hostService()
 	var controlArgs []string
 	for _, flag := range slices.Sorted(maps.Keys(l.Retention)) {
 		controlArgs = append(controlArgs, "--"+flag, l.Retention[flag])
@@ -48,7 +49,7 @@ func (l *launch) startYurt(ctx context.Context) error {
 		inputs    string
 	}{
 		{mtls.Gateway, gateway.Argv, gateway.Env, gateway.Inputs},
-		{mtls.Host, []string{"--socket-dir", l.shared("run"), "--name", hostName, "--gateway", l.Address(mtls.Gateway)}, consulAs(Host), ""},
+		{mtls.Host, host.Argv, append(host.Env, consulAs(Host)...), ""},
 		{mtls.Control, controlArgs, append(append(consulAs(Control), l.vaultAs(Control)...),
 			"NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control),
 			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword))), ""},

@@ -12,7 +12,6 @@ import (
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/operations"
-	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
@@ -53,7 +52,7 @@ func (v *vm) Capture(ctx context.Context, _ int, dir string) error {
 		return err
 	}
 	return errors.Join(os.Remove(doubt),
-		v.takeOut(latestMemory, filepath.Join(dir, vmm.MemoryFile), func(to, from *os.File) error { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) }),
+		v.takeOut(latestMemory, filepath.Join(dir, vmm.MemoryFile), disk.CloneFile),
 		v.takeOut(latestState, filepath.Join(dir, vmm.StateFile), func(to, from *os.File) error {
 			_, err := io.Copy(to, io.LimitReader(from, vmm.MaxStateBytes))
 			return err

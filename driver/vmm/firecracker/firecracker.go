@@ -63,6 +63,9 @@ func (h *Hypervisor) Class() string { return h.class }
 // HeadroomMB implements vmm.Hypervisor.
 func (*Hypervisor) HeadroomMB() int { return 0 }
 
+// SnapshotMode implements vmm.Hypervisor.
+func (*Hypervisor) SnapshotMode(string) os.FileMode { return 0o444 }
+
 // rootLink leads to the jail by a short path that does not depend on the binary's name.
 func rootLink(dir string) string { return filepath.Join(dir, "root") }
 

@@ -85,15 +85,10 @@ func (v *vm) configure(ctx context.Context, spec vmm.Spec) error {
 			InitrdPath:      "/" + vmm.InitramfsFile,
 			BootArgs:        vmm.KernelArgs + " reboot=k pci=off",
 		}))
-	_, diskErr := v.api.PutGuestDriveByID(operations.NewPutGuestDriveByIDParamsWithContext(ctx).WithDriveID("disk").
-		WithBody(&models.Drive{
-			DriveID:      new("disk"),
-			PathOnHost:   new("/" + vmm.DiskFile),
-			IsRootDevice: new(false), // The initramfs mounts it.
-			IsReadOnly:   new(false),
-			CacheType:    new(models.DriveCacheTypeWriteback), // The default ignores the guest's flush.
-			RateLimiter:  &models.RateLimiter{Bandwidth: perSecond(vmm.DiskBytesPerSecond), Ops: perSecond(vmm.DiskOpsPerSecond)},
-		}))
+	var diskErr error
+	for _, name := range vmm.Drives() {
+		diskErr = errors.Join(diskErr, v.addDrive(ctx, name))
+	}
 	networkLimit := &models.RateLimiter{Bandwidth: perSecond(vmm.NetworkBytesPerSecond)}
 	_, networkErr := v.api.PutGuestNetworkInterfaceByID(operations.NewPutGuestNetworkInterfaceByIDParamsWithContext(ctx).WithIfaceID("net").
 		WithBody(&models.NetworkInterface{
@@ -104,6 +99,27 @@ func (v *vm) configure(ctx context.Context, spec vmm.Spec) error {
 			TxRateLimiter: networkLimit,
 		}))
 	return errors.Join(machineErr, bootErr, diskErr, networkErr, v.addEntropy(ctx))
+}
+
+func (v *vm) addDrive(ctx context.Context, name string) error {
+	_, err := v.api.PutGuestDriveByID(operations.NewPutGuestDriveByIDParamsWithContext(ctx).WithDriveID(name).
+		WithBody(&models.Drive{
+			DriveID:      &name,
+			PathOnHost:   new("/" + name),
+			IsRootDevice: new(false), // The initramfs mounts it.
+			IsReadOnly:   new(false),
+			CacheType:    new(models.DriveCacheTypeWriteback), // The default ignores the guest's flush.
+			RateLimiter:  &models.RateLimiter{Bandwidth: perSecond(vmm.DiskBytesPerSecond), Ops: perSecond(vmm.DiskOpsPerSecond)},
+		}))
+	return err
+}
+
+// Resize names the same file again, which makes Firecracker measure it.
+func (v *vm) Resize(ctx context.Context, drive int, _ int64) error {
+	name := vmm.VolumeFile(drive)
+	_, err := v.api.PatchGuestDriveByID(operations.NewPatchGuestDriveByIDParamsWithContext(ctx).WithDriveID(name).
+		WithBody(&models.PartialDrive{DriveID: &name, PathOnHost: "/" + name}))
+	return err
 }
 
 func perSecond(tokens int64) *models.TokenBucket {

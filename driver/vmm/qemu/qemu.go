@@ -64,6 +64,14 @@ func (h *Hypervisor) Class() string {
 // HeadroomMB implements vmm.Hypervisor. It is for translated code.
 func (*Hypervisor) HeadroomMB() int { return 128 }
 
+// SnapshotMode implements vmm.Hypervisor.
+func (*Hypervisor) SnapshotMode(name string) os.FileMode {
+	if name == vmm.MemoryFile {
+		return memoryMode
+	}
+	return 0o444
+}
+
 // Attach implements vmm.Hypervisor.
 func (*Hypervisor) Attach(dir string) vmm.VM {
 	return &vm{dir: dir, monitor: monitor{socket: monitorSocket(dir)}}
@@ -141,11 +149,13 @@ func (h *Hypervisor) argv(spec vmm.Spec) []string {
 		"-chardev", "socket,id=qmp,fd=3,server=on,wait=off", "-mon", "chardev=qmp,mode=control",
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-global", "virtio-mmio.force-legacy=false",
-		"-drive", fmt.Sprintf("id=disk,if=none,format=raw,file=/%s,file.locking=off,discard=unmap,werror=report,throttling.bps-total=%d,throttling.iops-total=%d",
-			vmm.DiskFile, vmm.DiskBytesPerSecond, vmm.DiskOpsPerSecond),
-		"-device", "virtio-blk-device,drive=disk",
 		"-netdev", "tap,id=net,fd=4", "-device", "virtio-net-device,netdev=net,mac=" + agent.GuestMAC,
 		"-device", "virtio-rng-device",
+	}
+	for _, name := range vmm.Drives() {
+		argv = append(argv, "-drive", fmt.Sprintf(
+			"id=%s,if=none,format=raw,file=/%[1]s,file.locking=off,discard=unmap,werror=report,throttling.group=disks,throttling.bps-total=%d,throttling.iops-total=%d",
+			name, vmm.DiskBytesPerSecond, vmm.DiskOpsPerSecond), "-device", "virtio-blk-device,drive="+name)
 	}
 	if spec.Captured {
 		argv = append(argv, capturedArgs...)

@@ -25,6 +25,10 @@ func (v *vm) Pause(ctx context.Context) error { return v.monitor.run(ctx, comman
 
 func (v *vm) Resume(ctx context.Context) error { return v.monitor.run(ctx, command{Name: "cont"}, nil) }
 
+func (v *vm) Resize(ctx context.Context, drive int, bytes int64) error {
+	return v.monitor.run(ctx, command{Name: "block_resize", Arguments: object{"device": vmm.VolumeFile(drive), "size": bytes}}, nil)
+}
+
 func (v *vm) Close() { v.monitor.close() }
 
 func (v *vm) Start(ctx context.Context, spec vmm.Spec) error {

@@ -35,3 +35,11 @@ func admit(ctx context.Context, name string) error {
 	}
 	return ctx.Err()
 }
+
+// Probe reports whether a bucket answers.
+func Probe(ctx context.Context, b Bucket) error {
+	if _, err := b.Get(ctx, "probe", 1); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}

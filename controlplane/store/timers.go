@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// Settings are changes to a sandbox. Nil and "" leave one as it is, and a time of 0 is never.
+type Settings struct {
+	TTL, IdleTimeout, SnapshotInterval *time.Duration
+	OnExpiry                           api.Expiry
+	AutoWake                           *bool
+	Metadata                           map[string]string
+}
+
+// Update counts each time that it is given from now. ErrConflict means that the
+// sandbox is being deleted, or has been.
+func (s *Store) Update(ctx context.Context, id string, settings Settings) (Sandbox, error) {
+	return one[Sandbox](ctx, s.db, ErrConflict, `
+		UPDATE sandboxes SET updated_at = now(),
+			ttl = coalesce($2, ttl), expires_at = CASE WHEN $2 IS NULL THEN expires_at ELSE now() + nullif($2, '0') END,
+			idle_timeout = coalesce($3, idle_timeout), idle_at = CASE WHEN $3 IS NULL THEN idle_at ELSE now() + nullif($3, '0') END,
+			snapshot_interval = coalesce($4, snapshot_interval), snapshot_at = CASE WHEN $4 IS NULL THEN snapshot_at ELSE now() + nullif($4, '0') END,
+			on_expiry = coalesce(nullif($5, ''), on_expiry), auto_wake = coalesce($6, auto_wake), metadata = coalesce($7, metadata)
+		WHERE id = $1 AND state NOT IN ('deleting', 'deleted') RETURNING`+sandboxColumns,
+		id, settings.TTL, settings.IdleTimeout, settings.SnapshotInterval, settings.OnExpiry, settings.AutoWake, settings.Metadata)
+}
+
+// Retention is how long sandboxes are kept untouched in each state. 0 is for ever.
+type Retention struct{ Failed, Suspended time.Duration }
+
+// Expire records the intent to delete the sandboxes whose time to live ends so, and
+// those that have been kept for their retention.
+func (s *Store) Expire(ctx context.Context, retention Retention) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s.db, `
+		UPDATE sandboxes SET`+deleting+`, reason = CASE
+			WHEN expires_at < now() AND on_expiry = 'delete' THEN 'its time to live ran out'
+			WHEN state = 'failed' THEN 'it had failed, and was kept for long enough'
+			ELSE 'it was suspended, and was kept for long enough' END
+		WHERE expires_at < now() AND on_expiry = 'delete' AND state <> 'deleted' AND state NOT IN ('creating', 'deleting')
+			OR state = 'failed' AND updated_at < now() - nullif($1::interval, '0')
+			OR state = 'suspended' AND updated_at < now() - nullif($2::interval, '0')
+		RETURNING`+sandboxColumns, retention.Failed, retention.Suspended)
+}
+
+// Expiring lists the sandboxes that their time to live should now suspend. For those
+// with no VM it has nothing left to do.
+func (s *Store) Expiring(ctx context.Context) ([]Sandbox, error) {
+	const expired = ` expires_at < now() AND on_expiry = 'suspend' AND state <> 'deleted' `
+	return all[Sandbox](ctx, s.db, `
+		WITH spent AS (UPDATE sandboxes SET expires_at = NULL WHERE`+expired+`AND state IN ('suspended', 'failed'))
+		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND state IN ('running', 'paused')`)
+}
+
+// MaybeIdle lists a host's sandboxes that could have been idle for long enough.
+func (s *Store) MaybeIdle(ctx context.Context, host string) ([]Sandbox, error) {
+	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
+		WHERE host = $1 AND state <> 'deleted' AND state IN ('running', 'paused') AND idle_at < now() ORDER BY idle_at LIMIT 1000`, host)
+}
+
+// NoteActivity records that a sandbox was active so long ago.
+func (s *Store) NoteActivity(ctx context.Context, id string, ago time.Duration) error {
+	return s.exec(ctx, `UPDATE sandboxes SET idle_at = greatest(idle_at, now() - $2::interval + idle_timeout) WHERE id = $1 AND idle_at IS NOT NULL`, id, ago)
+}
+
+// BeginPeriodicSnapshots records one for each sandbox that is due, and has finished its last.
+func (s *Store) BeginPeriodicSnapshots(ctx context.Context) ([]Snapshot, error) {
+	return all[Snapshot](ctx, s.db, `
+		WITH s AS (
+			UPDATE sandboxes SET snapshot_at = now() + snapshot_interval WHERE state = 'running' AND snapshot_at < now()
+				AND NOT EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id AND kind = 'periodic' AND listed AND state <> 'stored')
+			RETURNING *
+		)
+		`+insertSnapshot+`SELECT`+newSnapshotID+`, 'periodic', true, '', '', coalesce(s.snapshot_id, ''),`+ofSandbox+`FROM s RETURNING`+snapshotColumns)
+}

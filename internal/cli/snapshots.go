@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+func (a *app) fork() *cobra.Command {
+	var fork api.Fork
+	var metadata []string
+	command := &cobra.Command{
+		Use: "fork ID", Short: "Copy a sandbox with its memory, and print the copies' ids", Args: cobra.ExactArgs(1),
+		Example: `  for id in $(yurt fork "$parent" --count 3); do yurt exec "$id" -- hostname; done`,
+	}
+	command.Flags().IntVarP(&fork.Count, "count", "n", 1, "how many")
+	command.Flags().BoolVar(&fork.InheritCredentials, "inherit-credentials", false, "let them use the credentials that are scoped to this sandbox")
+	command.Flags().StringArrayVarP(&metadata, "metadata", "m", nil, "a label to add, as NAME=value")
+	ttl, wait := addSecondsFlag(command, "ttl", "their time to live; 0 is none (default the sandbox's)"), addWaitFlag(command)
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, args []string) (err error) {
+		if fork.Metadata, err = pairs("metadata", metadata); err != nil {
+			return err
+		}
+		fork.TTLSeconds, fork.WaitSeconds = ttl(), wait()
+		answered := announce("waiting for the copies to start")
+		children, err := client.ForkSandbox(ctx, args[0], fork)
+		if answered(); err != nil {
+			return err
+		}
+		var rows [][]any
+		for _, child := range children {
+			rows = append(rows, []any{child.ID})
+		}
+		return a.print(children, rows...)
+	})
+	return command
+}
+
+func (a *app) rollback() *cobra.Command {
+	var rollback api.Rollback
+	command := &cobra.Command{Use: "rollback ID SNAPSHOT", Short: "Put a sandbox back as it was in a snapshot, given by id or name", Args: cobra.ExactArgs(2)}
+	command.Flags().BoolVar(&rollback.DiskOnly, "disk-only", false, "boot from the snapshot's disk alone")
+	wait := addWaitFlag(command)
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+		rollback.Snapshot, rollback.WaitSeconds = args[1], wait()
+		answered := announce("waiting for %s to roll back", args[0])
+		sandbox, err := client.RollBackSandbox(ctx, args[0], rollback)
+		if answered(); err != nil {
+			return err
+		}
+		return a.print(sandbox)
+	})
+	return command
+}
+
+func (a *app) snapshot() *cobra.Command {
+	command := &cobra.Command{Use: "snapshot", Short: "Take, list and delete snapshots; a snapshot's id also works as a template"}
+	var create api.CreateSnapshot
+	take := &cobra.Command{
+		Use: "create ID", Short: "Take a snapshot of a sandbox, and print its id", Args: cobra.ExactArgs(1),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+			answered := announce("waiting for the snapshot to be stored")
+			snapshot, err := client.CreateSnapshot(ctx, args[0], create)
+			if answered(); err != nil {
+				return err
+			}
+			return a.print(snapshot, []any{snapshot.ID})
+		}),
+	}
+	take.Flags().StringVar(&create.Name, "name", "", "a name to roll back to")
+	command.AddCommand(take, a.removeEach("SNAPSHOT", "Delete snapshots, by id", (*api.Client).DeleteSnapshot), &cobra.Command{
+		Use: "ls [ID]", Short: "List a sandbox's snapshots, or all, newest first", Args: cobra.MaximumNArgs(1),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+			snapshots, err := allPages(func(cursor string) (api.Page[api.Snapshot], error) {
+				return client.Snapshots(ctx, append(args, "")[0], cursor)
+			})
+			if err != nil {
+				return err
+			}
+			rows := [][]any{{"ID", "NAME", "SANDBOX", "SIZE", "ADDED", "AGE"}}
+			for _, s := range snapshots {
+				name, added := orDash(s.Name), fmt.Sprintf("%.1f MiB", float64(s.StoredBytes)/(1<<20))
+				if s.Periodic {
+					name = "(periodic)"
+				}
+				if !s.Ready {
+					added = "not ready"
+				}
+				rows = append(rows, []any{s.ID, name, s.Sandbox, size(s.Resources), added, age(s.CreatedAt)})
+			}
+			return a.print(snapshots, rows...)
+		}),
+	})
+	return command
+}
+
+func (a *app) volume() *cobra.Command {
+	command := &cobra.Command{Use: "volume", Short: "Manage disks that outlive sandboxes; `yurt create --volume NAME:PATH` attaches one"}
+	var create api.CreateVolume
+	add := &cobra.Command{
+		Use: "create NAME", Short: "Make an empty volume", Args: cobra.ExactArgs(1),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+			create.Name = args[0]
+			volume, err := client.CreateVolume(ctx, create)
+			if err != nil {
+				return err
+			}
+			return a.print(volume)
+		}),
+	}
+	add.Flags().IntVar(&create.SizeMB, "size-mb", 0, "its size in MiB (default 8192)")
+	command.AddCommand(add, a.removeEach("NAME", "Delete volumes, with their data", (*api.Client).DeleteVolume), &cobra.Command{
+		Use: "ls", Short: "List volumes", Args: cobra.NoArgs,
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
+			volumes, err := allPages(func(cursor string) (api.Page[api.Volume], error) { return client.Volumes(ctx, cursor) })
+			if err != nil {
+				return err
+			}
+			rows := [][]any{{"NAME", "SIZE", "SANDBOX", "PATH", "STORED"}}
+			for _, v := range volumes {
+				stored := "never"
+				if v.StoredAt != nil {
+					stored = fmt.Sprint(age(*v.StoredAt), " ago")
+				}
+				rows = append(rows, []any{v.Name, fmt.Sprint(v.SizeMB, " MiB"), orDash(v.Sandbox), orDash(v.Path), stored})
+			}
+			return a.print(volumes, rows...)
+		}),
+	})
+	return command
+}
+
+func (a *app) removeEach(what, short string, remove func(*api.Client, context.Context, string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: "rm " + what + "...", Short: short, Args: cobra.MinimumNArgs(1),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, names []string) (err error) {
+			for _, name := range names {
+				err = errors.Join(err, remove(client, ctx, name))
+			}
+			return err
+		}),
+	}
+}
+
+func allPages[T any](next func(cursor string) (api.Page[T], error)) ([]T, error) {
+	all := []T{}
+	for cursor := new(""); cursor != nil; {
+		page, err := next(*cursor)
+		if err != nil {
+			return nil, err
+		}
+		all, cursor = append(all, page.Items...), page.NextCursor
+	}
+	return all, nil
+}
+
+func age(since time.Time) time.Duration { return time.Since(since).Round(time.Second) }
