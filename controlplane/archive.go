@@ -39,11 +39,11 @@ func (s *Service) capture(ctx context.Context, capture hostapi.Capture, snapshot
 	if first.State != store.Capturing {
 		return nil
 	}
-	capture.Sandbox = first.Sandbox
+	capture.Sandbox, capture.Volumes = first.Sandbox, make([]string, api.MaxVolumes)
 	var ids []string
 	for _, snapshot := range snapshots {
-		if ids = append(ids, snapshot.ID); snapshot.Kind == store.KindVolume {
-			capture.Volumes = append(capture.Volumes, snapshot.ID)
+		if ids = append(ids, snapshot.ID); snapshot.Drive >= 0 {
+			capture.Volumes[snapshot.Drive] = snapshot.ID
 		} else {
 			capture.Snapshot = snapshot.ID
 		}

@@ -29,7 +29,7 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 		err = notRunning(row)
 	}
 	if err == nil && row.State == api.StateWaking && row.Step == 0 && !caller.Async {
-		row, err = s.finish(row)
+		row, err = s.firstWake(row)
 	}
 	if err != nil || row.State != api.StateCreating {
 		return describe(row), err
@@ -104,7 +104,7 @@ func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sa
 func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (store.Sandbox, error) {
 	switch {
 	case cause == nil && row.State == api.StateWaking:
-		return s.finish(row)
+		return s.firstWake(row)
 	case cause == nil && (row.State.HasVM() || row.State == api.StateSuspended || row.State == api.StateRestoring):
 		return row, nil
 	case s.life.Err() != nil:

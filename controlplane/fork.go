@@ -120,8 +120,7 @@ func (s *Service) finishFork(ctx context.Context, brood string) ([]store.Sandbox
 		return nil, err
 	}
 	if !slices.ContainsFunc(rows, func(row store.Sandbox) bool { return row.State == api.StateCreating }) {
-		// A repeat, after which its sandboxes are the caller's own business.
-		return rows, s.wakeBrood(rows, false)
+		return rows, s.wakeBrood(rows)
 	}
 	if err = s.placeBrood(ctx, rows); err == nil {
 		err = s.store.MarkBorn(s.life, brood)
@@ -132,7 +131,7 @@ func (s *Service) finishFork(ctx context.Context, brood string) ([]store.Sandbox
 	if rows, err = s.store.Brood(s.life, brood); err != nil {
 		return nil, err
 	}
-	return rows, s.wakeBrood(rows, true)
+	return rows, s.wakeBrood(rows)
 }
 
 func (s *Service) placeBrood(ctx context.Context, rows []store.Sandbox) error {
@@ -156,31 +155,39 @@ func (s *Service) placeBrood(ctx context.Context, rows []store.Sandbox) error {
 	return searches.Wait()
 }
 
-// wakeBrood lets the commands of those that wait for it run. With allOrNone, a failure deletes them all.
-func (s *Service) wakeBrood(rows []store.Sandbox, allOrNone bool) error {
+// wakeBrood lets the commands of those that wait for it run. A failure deletes them all.
+func (s *Service) wakeBrood(rows []store.Sandbox) error {
 	if len(rows) == 0 {
 		return errAbandoned
 	}
-	brood := rows[0].Brood
 	var wakes errgroup.Group
 	for i, row := range rows {
-		if row.Step == 0 && (row.State == api.StateWaking || row.State == api.StateFailed) {
+		if row.Step == 0 && row.State == api.StateWaking {
 			wakes.Go(func() (err error) {
-				if rows[i], err = s.finish(row); api.CodeOf(err) == api.CodeOvertaken {
-					return nil
-				}
+				rows[i], err = s.firstWake(row)
 				return err
 			})
 		}
 	}
-	cause := wakes.Wait()
-	if cause != nil && allOrNone && s.life.Err() == nil {
-		doomed, _ := s.store.DeleteBrood(s.life, brood, "its fork failed: "+publicProblem(cause).Detail)
-		for _, row := range doomed {
-			s.finishLater(row)
-		}
+	return wakes.Wait()
+}
+
+// firstWake lets a sandbox that was made from a snapshot run. If it does not, it is
+// deleted with the rest of its fork, since the call that made it has failed.
+func (s *Service) firstWake(row store.Sandbox) (store.Sandbox, error) {
+	woken, cause := s.finish(row)
+	if cause == nil || s.life.Err() != nil || row.Announced && row.Brood == "" {
+		return woken, cause
 	}
-	return cause
+	if current, err := s.store.Sandbox(s.life, row.ID); err == nil && (current.Step > 0 || current.State == api.StateRunning) {
+		// Somebody who knows of it has moved it on.
+		return current, nil
+	}
+	doomed, _ := s.store.Disown(s.life, cmp.Or(row.Brood, row.ID), "the call that made it failed: "+publicProblem(cause).Detail)
+	for _, row := range doomed {
+		s.finishLater(row)
+	}
+	return woken, cause
 }
 
 // resumeFork takes over from a replica that died, as resumeCreate does.

@@ -23,6 +23,13 @@ func (s *Service) once(ctx context.Context, attempt store.Attempt) (o *once, err
 	return o, err
 }
 
+func (o *once) refresh(ctx context.Context) (err error) {
+	if o.attempt.Key != "" {
+		o.Outcome, err = o.service.store.Recall(ctx, o.attempt)
+	}
+	return err
+}
+
 // finish does not hold up the answer: until it commits, the guest remembers.
 func (o *once) finish() {
 	if o.attempt.Key == "" || o.Done {

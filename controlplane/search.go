@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
@@ -36,6 +39,8 @@ type search struct {
 	began, firstFailure time.Time
 	// refetched is set once the snapshots have been fetched in place of copies that failed.
 	refetched bool
+	// fullHosts have refused for want of disk.
+	fullHosts []string
 }
 
 // run returns nil once the row no longer waits for a slot, whoever moved it on.
@@ -120,7 +125,9 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 	case hopeless:
 		return true, err
 	case code == api.CodeDiskFull:
-		s.obstacle = err
+		if s.obstacle = err; !slices.Contains(s.fullHosts, s.row.Host) {
+			s.fullHosts = append(s.fullHosts, s.row.Host)
+		}
 		return false, nil
 	case code == api.CodeNoCapacity:
 		s.obstacle = nil
@@ -163,7 +170,10 @@ func (s *search) start(ctx context.Context, slot hostapi.Slot) error {
 
 // hopeless returns the reason to stop waiting, if there is one.
 func (s *search) hopeless(ctx context.Context) error {
-	if api.CodeOf(s.obstacle) == api.CodeDiskFull {
+	if api.CodeOf(s.obstacle) == api.CodeDiskFull && !slices.ContainsFunc(s.fleet.Hosts(), func(host fleet.Host) bool {
+		allowed := s.row.Shape.Hosts == "" || slices.Contains(strings.Split(s.row.Shape.Hosts, ","), host.Name)
+		return allowed && host.Healthy && !slices.Contains(s.fullHosts, host.Name)
+	}) {
 		return s.obstacle
 	}
 	if p, ok := s.pools.Get(s.row.Pool); !pool.IsImplicit(s.row.Pool) && s.pools.Loaded() && (!ok || p.Invalid != nil || p.Shape != s.row.Shape) {

@@ -86,7 +86,9 @@ func (s *Service) finishSnapshot(snapshot store.Snapshot) (store.Snapshot, error
 	}
 	if err == nil {
 		var stored store.Snapshot
-		if stored, err = s.storeSnapshot(ctx, snapshot, key); err == nil {
+		if stored, err = s.storeSnapshot(ctx, snapshot, key); err == nil && !stored.Listed && stored.Kind != store.KindFork {
+			return stored, errAbandoned
+		} else if err == nil {
 			return stored, nil
 		}
 	}

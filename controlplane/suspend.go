@@ -31,7 +31,7 @@ func (s *Service) beginSuspend(ctx context.Context, row store.Sandbox, reason st
 
 // beginUnpark collects what a host saved as it ended a VM. One that was running wakes again.
 func (s *Service) beginUnpark(ctx context.Context, row store.Sandbox, reason string) (store.Sandbox, error) {
-	plan := store.Plan{Subject: row.Plan.Subject}
+	var plan store.Plan
 	if goalOf(row) == api.StateRunning {
 		plan.Wake = &store.Wake{WaitSeconds: new(defaultWait.Seconds())}
 	}

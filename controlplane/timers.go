@@ -57,7 +57,7 @@ func (s *Service) suspendIdle(ctx context.Context, host string) error {
 		if idle := min(cpu[row.ID], traffic[row.ID]); idle < row.IdleTimeout {
 			err = errors.Join(err, s.store.NoteActivity(ctx, row.ID, idle))
 		} else if room--; room >= 0 {
-			if row, err := s.beginSuspend(ctx, row, "it was idle for "+row.IdleTimeout.String(), store.Plan{Idle: true}, ""); err == nil {
+			if row, err := s.beginSuspend(ctx, row, "it was idle for "+row.IdleTimeout.String(), store.Plan{Idle: true, OrDisk: goalOf(row) != row.State}, ""); err == nil {
 				suspends.Go(func() { s.resume(row) })
 			}
 		}

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,8 +17,8 @@ type intent struct {
 	goal api.State
 	// joins is set if a step that leads to the goal does all that this call would.
 	joins bool
-	// begin records the step, with subject in its plan. It returns the row as it is if
-	// that needs none, and store.ErrConflict if it has changed.
+	// begin records the step, with subject in its plan. store.ErrConflict means that
+	// the row has changed.
 	begin func(ctx context.Context, row store.Sandbox, subject string) (store.Sandbox, error)
 }
 
@@ -60,32 +61,32 @@ func (s *Service) ask(ctx context.Context, caller Caller, id string, request any
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	if !once.Done {
-		if row, err = s.pursue(ctx, row, in, once.Subject, caller.Async); err == nil {
-			once.finish()
-		}
-		return describe(row), err
-	}
-	// A late repeat must not undo what followed it. It only waits for its own step.
-	if row, err = s.store.Sandbox(ctx, id); err == nil && row.Plan.Subject == once.Subject && !caller.Async {
-		row, err = s.join(ctx, row)
+	// The step spends the key itself. This is for a call that needed none, or joined another's.
+	if row, err = s.pursue(ctx, row, in, once, caller.Async); err == nil && row.Plan.Subject != once.Subject {
+		once.finish()
 	}
 	return describe(row), err
 }
 
-func (s *Service) pursue(ctx context.Context, row store.Sandbox, in intent, subject string, async bool) (_ store.Sandbox, err error) {
-	for err == nil {
+// pursue reads the key after the row, so that it cannot miss both the key's step and its end.
+func (s *Service) pursue(ctx context.Context, row store.Sandbox, in intent, once *once, async bool) (_ store.Sandbox, err error) {
+	for ; err == nil; err = cmp.Or(err, once.refresh(ctx)) {
 		var next store.Sandbox
-		switch {
-		case in.joins && goalOf(row) == in.goal && (async || row.State == in.goal):
-			return row, nil
-		case in.joins && goalOf(row) == in.goal:
+		underWay := goalOf(row) != row.State
+		switch own := underWay && once.Subject != "" && row.Plan.Subject == once.Subject; {
+		case once.Done && !own:
+			// A late repeat must not undo what followed it.
+			return s.store.Sandbox(ctx, row.ID)
+		case own || in.joins && goalOf(row) == in.goal:
+			if async || !underWay {
+				return row, nil
+			}
 			return s.join(ctx, row)
 		case committed(row):
 			row, err = s.await(ctx, row)
 			continue
 		}
-		switch next, err = in.begin(ctx, row, subject); {
+		switch next, err = in.begin(ctx, row, once.Subject); {
 		case errors.Is(err, store.ErrConflict):
 			row, err = s.store.Sandbox(ctx, row.ID)
 		case err == nil && async:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
 
@@ -115,6 +116,14 @@ func (s *Service) detachVolumes(ctx context.Context, row store.Sandbox) error {
 	if len(row.Mounts) == 0 || row.SlotJob == "" {
 		return nil
 	}
+	if volumes, err := s.store.VolumesOf(ctx, row.ID); len(volumes) == 0 {
+		return err
+	}
+	// It stops now, however long the storing takes.
+	stopping, cancel := context.WithTimeout(ctx, hostTimeout)
+	defer cancel()
+	_ = s.fleet.Slots(row.Host).SetPaused(stopping, hostapi.Pause{Sandbox: row.Ref(), Step: row.Step, Paused: true})
+
 	_, err := s.storeStep(ctx, row, false)
 	switch {
 	case err == nil:
@@ -123,9 +132,9 @@ func (s *Service) detachVolumes(ctx context.Context, row store.Sandbox) error {
 		// Its host has lost them, and each keeps what was last stored.
 		return s.store.NoteEvent(ctx, row.ID, "its volumes are as they were last stored: "+err.Error())
 	case errors.Is(err, store.ErrConflict):
-		// Another attempt has finished the delete.
-		return nil
+		// Another attempt has finished the delete, or a volume has been deleted.
+		return s.detachVolumes(ctx, row)
 	}
 	problem := publicProblem(err)
-	return errors.Join(api.Problemf(problem.Code, "the sandbox is stopped, and will be deleted once its volumes are stored: %s", problem.Detail), err)
+	return errors.Join(api.Problemf(problem.Code, "the deletion is recorded, and waits until the sandbox's volumes are stored or deleted: %s", problem.Detail), err)
 }

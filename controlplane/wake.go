@@ -42,7 +42,7 @@ func (s *Service) rouse(ctx context.Context, row store.Sandbox) (store.Sandbox, 
 		default:
 			return api.Problemf(api.CodeSandboxSuspended, "sandbox %s is suspended, and its auto_wake is off; wake it first", row.ID)
 		}
-	}), "", false)
+	}), &once{}, false)
 }
 
 // beginNewVM records a step that ends in a VM made from source, or with "" from the
@@ -68,7 +68,11 @@ func (s *Service) continueWake(ctx context.Context, row store.Sandbox, before ap
 	next := row
 	next.Plan = store.Plan{Before: before, Wake: row.Plan.Wake, Subject: row.Plan.Subject}
 	restoring, err := s.beginRestore(ctx, row, next)
-	if code := api.CodeOf(err); code != "" && code != api.CodeUnavailable {
+	// A cluster that is only starting gets as long as a slot would.
+	passing := api.CodeOf(err) == api.CodeUnavailable && time.Since(row.UpdatedAt) < defaultWait
+	if passing {
+		_ = s.store.NoteFailure(ctx, row, publicProblem(err))
+	} else if err != nil && !errors.Is(err, store.ErrConflict) {
 		err = s.undo(ctx, row, before, "woken", err)
 	}
 	return restoring, err

@@ -70,7 +70,8 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 			return nil, errors.Join(err, s.Discard())
 		}
 	}
-	report("The microVM is up, on " + s.Hypervisor)
+	hypervisor, _ := manager.Hypervisor()
+	report("The microVM is up, on " + hypervisor)
 	return s, nil
 }
 

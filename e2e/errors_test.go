@@ -41,6 +41,25 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		{"POST /sandboxes", `{"metadata": {"a": "` + long(4097) + `"}}`, 413, "4096"},
 		{"POST /sandboxes", `{"template": `, 400, "JSON"},
 		{"POST /sandboxes", long(8<<20 + 2), 413, "8388608"},
+		{"POST /sandboxes", `{"on_expiry": "pause"}`, 400, "suspend"},
+		{"POST /sandboxes", `{"idle_timeout_seconds": -1}`, 400, "idle_timeout_seconds"},
+		{"POST /sandboxes", `{"disk_only": true}`, 400, "snapshot"},
+		{"POST /sandboxes", `{"template": "snap` + long(20) + `"}`, 404, "no snapshot"},
+		{"POST /sandboxes", `{"volumes": [{"name": "nope", "path": "/v"}]}`, 404, `no volume "nope"`},
+		{"POST /sandboxes", `{"volumes": [{"name": "a", "path": "v"}]}`, 400, "absolute"},
+		{"POST /sandboxes", `{"volumes": [{"name": "a", "path": "/proc/v"}]}`, 400, "needs /proc/v"},
+		{"POST /sandboxes", `{"volumes": [{"name": "a", "path": "/v"}, {"name": "b", "path": "/v/b"}]}`, 400, "overlap"},
+		{"POST /sandboxes", `{"volumes": [{"name": "a", "path": "/a"}, {"name": "a", "path": "/b"}]}`, 400, "twice"},
+		{"POST /sandboxes/" + sandbox + "/fork", `{"count": 101}`, 400, "100"},
+		{"POST /sandboxes/" + sandbox + "/fork", `{"count": 0}`, 400, "count"},
+		{"POST /sandboxes/" + sandbox + "/rollback", `{}`, 400, "snapshot"},
+		{"POST /sandboxes/" + sandbox + "/rollback", `{"snapshot": "nope"}`, 404, `no snapshot "nope"`},
+		{"POST /sandboxes/" + sandbox + "/snapshots", `{"name": "\u0000"}`, 400, "NUL"},
+		{"POST /sandboxes/" + sandbox + "/suspend", `{"memory": false}`, 400, "memory: unknown field"},
+		{"POST /volumes", `{"name": "My Data"}`, 400, "lowercase"},
+		{"GET /volumes/%00", "", 400, "NUL"},
+		{"GET /snapshots/%00", "", 404, "no snapshot"},
+		{"GET /snapshots?cursor=x", "", 400, "cursor"},
 		{"GET /sandboxes?stat=running", "", 400, "stat"},
 		{"GET /sandboxes?state=asleep", "", 400, "running"},
 		{"GET /sandboxes?cursor=x", "", 400, "cursor"},
@@ -124,13 +143,19 @@ func TestAFullDiskRefusesCreatesAndSparesWhatRuns(t *testing.T) {
 		wantProblem(t, err, api.CodeDiskFull, "disk is full")
 	}
 	Equal(t, "the running sandbox's file", sh(t, running, "echo kept > /file; sync; cat /file"), "kept")
-	Check(t, client.DeleteSandbox(t.Context(), running))
+	_, err := client.SuspendSandbox(t.Context(), running, api.Suspend{})
+	wantProblem(t, err, api.CodeDiskFull, "disk is full")
+	Equal(t, "its state", Must(client.Sandbox(t.Context(), running))(t).State, api.StateRunning)
+	sh(t, running, "echo since >/dev/shm/note")
 
 	Check(t, filler.Truncate(0))
 	Eventually(t, func() error {
 		Check(t, unix.Syncfs(int(filler.Fd())))
 		return disk.Require(1024, dir)
 	})
+	suspend(t, running)
+	Equal(t, "what a later suspend has", sh(t, running, "cat /file /dev/shm/note"), "kept\nsince")
+	Check(t, client.DeleteSandbox(t.Context(), running))
 	Check(t, client.DeleteSandbox(t.Context(), create(t, api.CreateSandbox{}).ID))
 	wantOnlyTheWarmPool(t)
 }

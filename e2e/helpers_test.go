@@ -39,7 +39,7 @@ func deleteLater(t testing.TB, id string) {
 // sh returns the output of a script that must succeed.
 func sh(t testing.TB, sandbox, script string) string {
 	t.Helper()
-	result := Must(client.Run(t.Context(), sandbox, api.RunCommand{Cmd: script}))(t)
+	result := Must(client.Run(t.Context(), sandbox, api.RunCommand{Cmd: script, TimeoutSeconds: 3 * Patience.Seconds()}))(t)
 	if result.ExitCode == nil || *result.ExitCode != 0 {
 		t.Fatalf("%s: %+v", script, result)
 	}

@@ -3,7 +3,9 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,10 +55,25 @@ func wantOnlyTheWarmPool(t testing.TB) {
 				errs = append(errs, fmt.Errorf("there are %d %s, not %d", count, what, baseWarm))
 			}
 		}
-		if scratch := glob(string(local.VMs()) + "/tmp/*"); len(sandboxes.Items)+len(scratch) > 0 {
+		if scratch := slices.Concat(glob(string(local.VMs())+"/tmp/*"), glob(string(local.VMs())+"/snapshots/*"), glob(local.Snapshots()+"/manifests/project-*/*")); len(sandboxes.Items)+len(scratch) > 0 {
 			errs = append(errs, fmt.Errorf("left over: %+v %v", sandboxes.Items, scratch))
 		}
 		return errors.Join(errs...)
+	})
+}
+
+// wantNoChunks waits until the store holds no project's data. A host service that is
+// killed in an upload leaves a claim, which puts that off for hours, so those go first.
+func wantNoChunks(t testing.TB) {
+	t.Helper()
+	for _, claim := range Must(filepath.Glob(local.Snapshots() + "/claims/*"))(t) {
+		Check(t, os.RemoveAll(claim))
+	}
+	Eventually(t, func() error {
+		if left := chunks(t); len(left) > 0 {
+			return fmt.Errorf("%d chunks are left", len(left))
+		}
+		return nil
 	})
 }
 

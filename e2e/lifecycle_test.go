@@ -170,15 +170,20 @@ func TestAFilterDeletesMany(t *testing.T) {
 	}
 }
 
-func TestAFailedSandboxIsKeptForTheRetention(t *testing.T) {
+func TestFailedAndSuspendedSandboxesAreKeptForTheirRetention(t *testing.T) {
+	suspended := create(t, api.CreateSandbox{}).ID
+	suspend(t, suspended)
 	running, failed := create(t, api.CreateSandbox{}).ID, create(t, api.CreateSandbox{}).ID
 	disk, pid := slotOf(t, failed)
 	kill(t, pid)
 	awaitState(t, failed, api.StateFailed)
-	t.Cleanup(func() { Check(t, up("--failed-retention", "0")) })
+	t.Cleanup(func() { Check(t, up("--failed-retention", "0", "--suspended-retention", "0")) })
 	Check(t, up("--failed-retention", "1s"))
 	Contains(t, "the reason", awaitState(t, failed, api.StateDeleted).Reason, "kept for long enough")
 	_, err := os.Stat(disk)
 	Equal(t, "whether its files are gone", os.IsNotExist(err), true)
+	Equal(t, "the suspended one's state", Must(client.Sandbox(t.Context(), suspended))(t).State, api.StateSuspended)
+	Check(t, up("--suspended-retention", "1s"))
+	Contains(t, "the reason", awaitState(t, suspended, api.StateDeleted).Reason, "was suspended")
 	Equal(t, "the output", sh(t, running, "echo spared"), "spared")
 }

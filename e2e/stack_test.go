@@ -109,7 +109,11 @@ func TestHostsAnswerOnlyTheControlPlane(t *testing.T) {
 
 func TestDownLeavesNothingRunningAndUpFindsItsData(t *testing.T) {
 	sandbox := create(t, api.CreateSandbox{Metadata: map[string]string{"kept": "yes"}}).ID
-	dir, _ := slotOf(t, sandbox)
+	paused := create(t, api.CreateSandbox{}).ID
+	for _, id := range []string{sandbox, paused} {
+		sh(t, id, "echo kept >/dev/shm/note")
+	}
+	Must(client.PauseSandbox(t.Context(), paused))(t)
 	runPool(t, poolJob(t), "lasting", "warm=0")
 	processes := local.Status(t.Context()).Processes
 
@@ -129,13 +133,15 @@ func TestDownLeavesNothingRunningAndUpFindsItsData(t *testing.T) {
 
 	Check(t, up())
 	Equal(t, "the keys and addresses", Must(local.Access())(t), access)
-	Check(t, client.DeleteSandbox(t.Context(), create(t, api.CreateSandbox{WaitSeconds: new(0.0)}).ID))
+	Check(t, client.DeleteSandbox(t.Context(), create(t, api.CreateSandbox{}).ID))
 	awaitPool(t, "lasting", func(api.Pool) bool { return true })
 	outputOf(t, nomadCLI(t, "job", "stop", "-detach", "-purge", "yurt-pool-lasting"))
-	stopped := awaitState(t, sandbox, api.StateFailed)
-	Equal(t, "the metadata", stopped.Metadata["kept"], "yes")
-	Contains(t, "the reason", stopped.Reason, "stack is stopped")
-	Must(os.Stat(filepath.Join(dir, "disk")))(t)
-	Check(t, client.DeleteSandbox(t.Context(), sandbox))
+	Eventually(t, func() error { return wantWokenAfter(t, sandbox, "stack was stopped") })
+	Equal(t, "the metadata", Must(client.Sandbox(t.Context(), sandbox))(t).Metadata["kept"], "yes")
+	awaitState(t, paused, api.StateSuspended)
+	for _, id := range []string{sandbox, paused} {
+		Equal(t, "its memory", sh(t, id, "cat /dev/shm/note"), "kept")
+		Check(t, client.DeleteSandbox(t.Context(), id))
+	}
 	wantOnlyTheWarmPool(t)
 }

@@ -21,18 +21,22 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 	document := decode[struct{ Paths map[string]map[string]any }](t, request(t, http.MethodGet, "/openapi.json", "", "Authorization", ""), http.StatusOK)
 	Contains(t, "the document", string(Must(json.Marshal(document))(t)), "/sandboxes/{id}/commands/{cid}/events")
 
-	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "{id}": `{}`, "network": `{"allow": ["*"]}`}
+	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "{id}": `{}`, "network": `{"allow": ["*"]}`, "rollback": `{"snapshot": "mine"}`}
+	snapshot, volume := Must(client.CreateSnapshot(t.Context(), sandbox, api.CreateSnapshot{Name: "mine"}))(t).ID, createVolume(t, "mine")
+	absent := map[string]api.Code{"{id}": api.CodeSandboxNotFound, "{snapshot}": api.CodeSnapshotNotFound, "{volume}": api.CodeVolumeNotFound}
 	for pattern, operations := range document.Paths {
 		for method := range operations {
-			path := strings.NewReplacer("{id}", sandbox, "{cid}", command).Replace(pattern)
+			path := strings.NewReplacer("{id}", sandbox, "{cid}", command, "{snapshot}", snapshot, "{volume}", volume.Name).Replace(pattern)
 			as := func(authorization string) *http.Response {
 				return request(t, strings.ToUpper(method), path, bodies[filepath.Base(pattern)], "Authorization", authorization)
 			}
 			for _, authorization := range []string{"", "Bearer ", "Bearer yurt_00", "Basic " + access.APIKey} {
 				Equal(t, method+" "+pattern, decode[api.Problem](t, as(authorization), http.StatusUnauthorized).Code, api.CodeUnauthorized)
 			}
-			if strings.Contains(pattern, "{id}") {
-				Equal(t, method+" "+pattern, decode[api.Problem](t, as("Bearer "+key.Key), http.StatusNotFound).Code, api.CodeSandboxNotFound)
+			for parameter, code := range absent {
+				if strings.Contains(pattern, parameter) {
+					Equal(t, method+" "+pattern, decode[api.Problem](t, as("Bearer "+key.Key), http.StatusNotFound).Code, code)
+				}
 			}
 		}
 	}
@@ -41,8 +45,15 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 
 	rival := &api.Client{URL: access.URL, Key: key.Key}
 	Equal(t, "the rival's sandboxes", len(Must(rival.Sandboxes(t.Context(), api.SandboxFilter{}))(t).Items), 0)
+	Equal(t, "its snapshots and volumes", len(Must(rival.Snapshots(t.Context(), "", ""))(t).Items)+len(Must(rival.Volumes(t.Context(), ""))(t).Items), 0)
+	_, err := rival.CreateSandbox(t.Context(), api.CreateSandbox{Template: snapshot})
+	wantProblem(t, err, api.CodeSnapshotNotFound, snapshot)
+	_, err = rival.CreateSandbox(t.Context(), api.CreateSandbox{Volumes: []api.Mount{volume}})
+	wantProblem(t, err, api.CodeVolumeNotFound, volume.Name)
+	Check(t, client.DeleteSnapshot(t.Context(), snapshot))
+
 	outputOf(t, yurt("key", "revoke", key.ID))
-	_, err := rival.Sandboxes(t.Context(), api.SandboxFilter{})
+	_, err = rival.Sandboxes(t.Context(), api.SandboxFilter{})
 	wantProblem(t, err, api.CodeUnauthorized, "revoked")
 
 	// The key's id shows that the search does reach the database's files.

@@ -26,7 +26,7 @@ func (c call) thaw(thaw agent.Thaw) error {
 // inherit goes on past a failure. The workload is root and may have broken any of
 // this, which is no reason to strand it.
 func (c call) inherit(inherit agent.Inherit) {
-	_ = setClock(inherit.UnixNano)
+	_, _ = reseed(inherit.Entropy), setClock(inherit.UnixNano)
 	if inherit.Name != nil {
 		c.commands.SetEnv(inherit.Env)
 		c.commands.ExpectNoReaders()

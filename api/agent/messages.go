@@ -58,6 +58,8 @@ type Thaw struct {
 // that the snapshot holds.
 type Inherit struct {
 	UnixNano int64 `json:"unix_nano"`
+	// Entropy is for any process that has escaped the freeze.
+	Entropy []byte `json:"entropy"`
 	// Name, if set, replaces the guest's, and Env its variables.
 	Name *Name             `json:"name,omitempty"`
 	Env  map[string]string `json:"env,omitempty"`

@@ -18,7 +18,7 @@ type Capture struct {
 	Sandbox Sandbox `json:"sandbox"`
 	// Snapshot is the id for the memory and root disk, or "" to leave them out.
 	Snapshot string `json:"snapshot,omitempty"`
-	// Volumes has an id for each of the sandbox's volumes, in the order of its claim.
+	// Volumes has an id for each of the sandbox's volumes in the order of its claim, or "" to leave one out.
 	Volumes []string `json:"volumes,omitempty"`
 	// StopAt, if set, leaves the VM paused as of that step, also after a failure.
 	StopAt int64 `json:"stop_at,omitempty"`

@@ -61,10 +61,3 @@ func (s *Store) AbandonBrood(ctx context.Context, brood, reason string) ([]Sandb
 		)
 		SELECT`+sandboxColumns+`FROM (TABLE failed UNION ALL TABLE gone) ended`, brood, reason)
 }
-
-// DeleteBrood records the intent to delete all of a fork that failed after its birth, and frees its key.
-func (s *Store) DeleteBrood(ctx context.Context, brood, reason string) ([]Sandbox, error) {
-	return all[Sandbox](ctx, s.db, `
-		WITH freed AS (DELETE FROM idempotency_keys WHERE subject = $1)
-		UPDATE sandboxes SET`+deleting+`, reason = $2 WHERE brood = $1 AND brood <> '' AND state <> 'deleted' RETURNING`+sandboxColumns, brood, reason)
-}

@@ -31,7 +31,7 @@ type Plan struct {
 	// Idle is set if nobody asked for the suspend, so that even an open stream undoes it.
 	Idle bool  `json:"idle,omitempty"`
 	Wake *Wake `json:"wake,omitempty"`
-	// Subject is that of the request's idempotency key, which the step spends and a failure frees.
+	// Subject is that of the request's idempotency key, which the step spends.
 	Subject string `json:"subject,omitempty"`
 	// Failure is why the last step was undone, or why this one has to be retried.
 	Failure *api.Problem `json:"failure,omitempty"`
@@ -46,47 +46,40 @@ type Wake struct {
 	WaitSeconds *float64      `json:"wait_seconds,omitempty"`
 }
 
-// spendingItsKey ends a statement whose CTE "begun" returns a row.
-const spendingItsKey = `, spent AS (
-		UPDATE idempotency_keys SET done = true WHERE subject IN (SELECT plan->>'subject' FROM begun)
-	)
-	SELECT` + sandboxColumns + `FROM begun`
+// spendItsKey is for a statement whose CTE "ended" returns the row of a step that has
+// taken effect. A step that fails or is overtaken leaves its key to be tried again.
+const spendItsKey = ` spent AS (UPDATE idempotency_keys SET done = true WHERE subject IN (SELECT plan->>'subject' FROM ended)) `
 
 // BeginStep records an intent to pause, wake or suspend, which overtakes any earlier
 // one. From then on it is finished whatever becomes of the caller. source is the
 // snapshot to go back to afterwards, if any.
 func (s *Store) BeginStep(ctx context.Context, seen Sandbox, between api.State, reason string, plan Plan, source string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		WITH begun AS (
-			UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = nullif($7, ''),`+progressed+`
-			WHERE`+asSeen+`RETURNING *
-		)`+spendingItsKey, seen.seen(between, reason, plan, source)...)
+		UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = nullif($7, ''),`+progressed+`
+		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(between, reason, plan, source)...)
 }
 
 // FinishStep ends a pause or a wake. A time to live that ends in a suspend starts
 // again with the wake that follows.
 func (s *Store) FinishStep(ctx context.Context, seen Sandbox, after api.State) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET state = $4,`+progressed+`,`+timersRestart+`,
-			expires_at = CASE WHEN $4 = 'running' AND on_expiry = 'suspend' AND (expires_at > now()) IS NOT TRUE
-				THEN now() + nullif(ttl, '0') ELSE expires_at END
-		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(after)...)
+		WITH ended AS (
+			UPDATE sandboxes SET state = $4,`+progressed+`,`+timersRestart+`,
+				expires_at = CASE WHEN $4 = 'running' AND on_expiry = 'suspend' AND (expires_at > now()) IS NOT TRUE
+					THEN now() + nullif(ttl, '0') ELSE expires_at END
+			WHERE`+asSeen+`RETURNING *
+		),`+spendItsKey+`SELECT`+sandboxColumns+`FROM ended`, seen.seen(after)...)
 }
 
 // UndoStep gives up a suspend or a restore, with a step of its own to the state given.
 // A suspend that the time to live asked for is tried again in a minute.
 func (s *Store) UndoStep(ctx context.Context, seen Sandbox, state api.State, reason string, failure *api.Problem) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		WITH undone AS (
-			UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = NULL,`+progressed+`,
-				host = CASE slot_job WHEN '' THEN '' ELSE host END,
-				shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
-				expires_at = CASE WHEN on_expiry = 'suspend' AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
-			WHERE`+asSeen+`RETURNING *
-		), freed AS (
-			UPDATE idempotency_keys SET done = false WHERE subject IN (SELECT plan->>'subject' FROM undone)
-		)
-		SELECT`+sandboxColumns+`FROM undone`, seen.seen(state, reason, Plan{Subject: seen.Plan.Subject, Failure: failure})...)
+		UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = NULL,`+progressed+`,
+			host = CASE slot_job WHEN '' THEN '' ELSE host END,
+			shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
+			expires_at = CASE WHEN on_expiry = 'suspend' AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
+		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(state, reason, Plan{Failure: failure})...)
 }
 
 // NoteFailure tells those who wait for a step why it is taking so long.

@@ -17,7 +17,6 @@ import (
 const (
 	KindPeriodic = "periodic"
 	KindFork     = "fork"
-	KindVolume   = "volume"
 
 	Capturing = "capturing"
 	Stored    = "stored"
@@ -36,6 +35,8 @@ type Snapshot struct {
 	// Sandbox is what it was taken of.
 	Sandbox      hostapi.Sandbox
 	Host, Parent string
+	// Drive is a volume's, and otherwise -1.
+	Drive int
 	// Class is "" if it has no memory.
 	Class       string
 	Unflushed   bool
@@ -48,9 +49,9 @@ type Snapshot struct {
 
 const (
 	snapshotColumns = ` id, project_id, kind, state, listed, name, jsonb_build_object('id', sandbox_id, 'generation', generation),
-		host, parent_id, class, unflushed, shape, env, egress_root, stored_bytes, created_at `
+		host, parent_id, drive, class, unflushed, shape, env, egress_root, stored_bytes, created_at `
 	// An insertSnapshot's values end with ofSandbox, from the sandbox s.
-	insertSnapshot = ` INSERT INTO snapshots (id, kind, listed, name, volume_id, parent_id, project_id, sandbox_id, generation, step, host, shape, env, egress_root) `
+	insertSnapshot = ` INSERT INTO snapshots (id, kind, listed, name, volume_id, drive, parent_id, project_id, sandbox_id, generation, step, host, shape, env, egress_root) `
 	ofSandbox      = ` s.project_id, s.id, s.generation, s.step, s.host, s.shape - 'hosts', s.env, s.egress_root `
 	newSnapshotID  = ` '` + SnapshotPrefix + `' || left(md5(gen_random_uuid()::text), 20) `
 )
@@ -61,7 +62,7 @@ func snapshotOf(ctx context.Context, tx pgx.Tx, seen Sandbox, id, kind string) (
 		return one[Snapshot](ctx, tx, ErrConflict, `SELECT`+snapshotColumns+`FROM snapshots
 			WHERE id = (SELECT snapshot_id FROM sandboxes WHERE`+asSeen+`FOR SHARE)`, seen.seen()...)
 	}
-	return one[Snapshot](ctx, tx, ErrConflict, insertSnapshot+`SELECT $4, $5, false, '', '', coalesce(s.snapshot_id, ''),`+ofSandbox+`
+	return one[Snapshot](ctx, tx, ErrConflict, insertSnapshot+`SELECT $4, $5, false, '', '', -1, coalesce(s.snapshot_id, ''),`+ofSandbox+`
 		FROM sandboxes s WHERE`+asSeen+`FOR SHARE RETURNING`+snapshotColumns, seen.seen(id, kind)...)
 }
 

@@ -11,16 +11,17 @@ import (
 func (s *Store) PlanSnapshots(ctx context.Context, seen Sandbox, whole bool) ([]Snapshot, error) {
 	if err := s.exec(ctx, `
 		WITH s AS (SELECT * FROM sandboxes WHERE`+asSeen+`), parts AS (
-			SELECT 'suspend' AS kind, '' AS volume, snapshot_id AS parent FROM s WHERE $4
-			UNION ALL SELECT 'volume', id, snapshot_id FROM volumes WHERE sandbox_id = $1
+			SELECT 'suspend' AS kind, '' AS volume, -1 AS drive, snapshot_id AS parent FROM s WHERE $4
+			UNION ALL SELECT 'volume', id, drive, snapshot_id FROM volumes WHERE sandbox_id = $1
 		)
-		`+insertSnapshot+`SELECT`+newSnapshotID+`, kind, false, '', volume, coalesce(parent, ''),`+ofSandbox+`FROM s, parts ORDER BY volume
+		`+insertSnapshot+`SELECT`+newSnapshotID+`, kind, false, '', volume, drive, coalesce(parent, ''),`+ofSandbox+`FROM s, parts ORDER BY volume
 		ON CONFLICT DO NOTHING`, seen.seen(whole)...); err != nil {
 		return nil, err
 	}
 	planned, err := all[Snapshot](ctx, s.db, `SELECT`+snapshotColumns+`FROM snapshots
 		WHERE sandbox_id = $1 AND step = $2 AND kind IN ('suspend', 'volume') AND EXISTS (SELECT FROM sandboxes WHERE`+asSeen+`)
-		ORDER BY (SELECT drive FROM volumes WHERE id = volume_id) NULLS FIRST`, seen.seen()...)
+			AND (kind = 'suspend' OR volume_id IN (SELECT id FROM volumes WHERE sandbox_id = $1))
+		ORDER BY drive`, seen.seen()...)
 	if err == nil && len(planned) == 0 {
 		err = ErrConflict
 	}
@@ -37,8 +38,10 @@ const advanceVolumes = `
 func (s *Store) MarkSuspended(ctx context.Context, seen Sandbox, snapshot, reason string) (row Sandbox, err error) {
 	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
 		if row, err = one[Sandbox](ctx, tx, ErrConflict, `
-			UPDATE sandboxes SET state = 'suspended', snapshot_id = $4, reason = $5, plan = $6,`+progressed+`,`+leavingItsHost+`
-			WHERE`+asSeen+`AND EXISTS (SELECT FROM snapshots WHERE id = $4 AND state = 'stored') RETURNING`+sandboxColumns,
+			WITH stored AS (
+				UPDATE sandboxes SET state = 'suspended', snapshot_id = $4, reason = $5, plan = $6,`+progressed+`,`+leavingItsHost+`
+				WHERE`+asSeen+`AND EXISTS (SELECT FROM snapshots WHERE id = $4 AND state = 'stored') RETURNING *
+			), ended AS (SELECT * FROM stored WHERE NOT plan ? 'wake'),`+spendItsKey+`SELECT`+sandboxColumns+`FROM stored`,
 			seen.seen(snapshot, reason, Plan{Idle: seen.Plan.Idle, Wake: seen.Plan.Wake, Subject: seen.Plan.Subject})...); err != nil {
 			return err
 		}
@@ -60,11 +63,9 @@ const (
 // Reason and wait.
 func (s *Store) BeginRestore(ctx context.Context, seen, next Sandbox) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		WITH begun AS (
-			UPDATE sandboxes SET state = 'restoring', generation = generation + 1, slot_job = '',`+progressed+`,`+rememberingItsHost+`,
-				source_id = $4, pool = $5, shape = $6, host = $7, step = $8, plan = $9, reason = $10, deadline = $11, patient = $12
-			WHERE`+asSeen+`RETURNING *
-		)`+spendingItsKey,
+		UPDATE sandboxes SET state = 'restoring', generation = generation + 1, slot_job = '',`+progressed+`,`+rememberingItsHost+`,
+			source_id = $4, pool = $5, shape = $6, host = $7, step = $8, plan = $9, reason = $10, deadline = $11, patient = $12
+		WHERE`+asSeen+`RETURNING`+sandboxColumns,
 		seen.seen(next.Source, next.Pool, next.Shape, next.Host, next.Step, next.Plan, next.Reason, next.Deadline, next.Patient)...)
 }
 

@@ -45,19 +45,22 @@ func (s *Store) Expire(ctx context.Context, retention Retention) ([]Sandbox, err
 		RETURNING`+sandboxColumns, retention.Failed, retention.Suspended)
 }
 
+// atRest takes in a step that a guest is holding up, which must not spare it its timers.
+const atRest = ` (state IN ('running', 'paused') OR state IN ('pausing', 'waking') AND updated_at < now() - interval '1 minute') `
+
 // Expiring lists the sandboxes that their time to live should now suspend. For those
 // with no VM it has nothing left to do.
 func (s *Store) Expiring(ctx context.Context) ([]Sandbox, error) {
 	const expired = ` expires_at < now() AND on_expiry = 'suspend' AND state <> 'deleted' `
 	return all[Sandbox](ctx, s.db, `
 		WITH spent AS (UPDATE sandboxes SET expires_at = NULL WHERE`+expired+`AND state IN ('suspended', 'failed'))
-		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND state IN ('running', 'paused')`)
+		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND`+atRest)
 }
 
 // MaybeIdle lists a host's sandboxes that could have been idle for long enough.
 func (s *Store) MaybeIdle(ctx context.Context, host string) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
-		WHERE host = $1 AND state <> 'deleted' AND state IN ('running', 'paused') AND idle_at < now() ORDER BY idle_at LIMIT 1000`, host)
+		WHERE host = $1 AND state <> 'deleted' AND`+atRest+`AND idle_at < now() ORDER BY idle_at LIMIT 1000`, host)
 }
 
 // NoteActivity records that a sandbox was active so long ago.
@@ -73,5 +76,5 @@ func (s *Store) BeginPeriodicSnapshots(ctx context.Context) ([]Snapshot, error) 
 				AND NOT EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id AND kind = 'periodic' AND listed AND state <> 'stored')
 			RETURNING *
 		)
-		`+insertSnapshot+`SELECT`+newSnapshotID+`, 'periodic', true, '', '', coalesce(s.snapshot_id, ''),`+ofSandbox+`FROM s RETURNING`+snapshotColumns)
+		`+insertSnapshot+`SELECT`+newSnapshotID+`, 'periodic', true, '', '', -1, coalesce(s.snapshot_id, ''),`+ofSandbox+`FROM s RETURNING`+snapshotColumns)
 }

@@ -60,10 +60,10 @@ func (s *Store) Retarget(ctx context.Context, sandbox hostapi.Sandbox, host stri
 func (s *Store) MarkPlaced(ctx context.Context, sandbox hostapi.Sandbox, slot hostapi.Slot, from api.Origin) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		WITH waiting AS (
-			SELECT FROM sandboxes WHERE id = $1 AND generation = $2 AND`+placing+`FOR UPDATE
+			SELECT plan FROM sandboxes WHERE id = $1 AND generation = $2 AND`+placing+`FOR UPDATE
 		), claimed AS (
 			UPDATE slots SET state = 'claimed' WHERE job = $3 AND state = 'spare' AND EXISTS (SELECT FROM waiting) RETURNING 1
-		)
+		), ended AS (SELECT plan FROM waiting, claimed),`+spendItsKey+`
 		UPDATE sandboxes SET slot_job = $3, hypervisor = $4, snapshot_id = source_id, source_id = NULL,`+progressed+`,`+timersRestart+`,
 			state = CASE WHEN source_id IS NULL THEN 'running' WHEN state = 'creating' AND brood <> '' THEN 'creating' ELSE 'waking' END,
 			woke_from = $5, epoch = epoch + ($5 IN ('disk', 'snapshot'))::int, plan = plan - 'wake',
@@ -106,6 +106,20 @@ func (s *Store) MarkDeleting(ctx context.Context, id, reason string) (Sandbox, e
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		UPDATE sandboxes SET`+deleting+`, reason = $2
 		WHERE id = $1 AND state <> 'deleted' RETURNING`+sandboxColumns, id, reason)
+}
+
+// Disown records the intent to delete a sandbox, or all of a fork, whose first wake has
+// failed, and frees its key. It does nothing if another attempt has woken it.
+func (s *Store) Disown(ctx context.Context, idOrBrood, reason string) ([]Sandbox, error) {
+	const named = ` (id = $1 OR brood = $1 AND brood <> '') `
+	return all[Sandbox](ctx, s.db, `
+		WITH doomed AS (
+			UPDATE sandboxes SET`+deleting+`, reason = $2 WHERE`+named+`AND state <> 'deleted'
+				AND EXISTS (SELECT FROM sandboxes WHERE`+named+`AND step = 0 AND state IN ('waking', 'failed')) RETURNING *
+		), freed AS (
+			DELETE FROM idempotency_keys WHERE subject = $1 AND EXISTS (SELECT FROM doomed)
+		)
+		SELECT`+sandboxColumns+`FROM doomed`, idOrBrood, reason)
 }
 
 // MarkAllDeleting records the intent to delete each of a project's sandboxes that matches.

@@ -64,9 +64,15 @@ func (s *Store) VolumesOf(ctx context.Context, sandbox string) ([]Volume, error)
 	return all[Volume](ctx, s.db, `SELECT`+volumeColumns+`FROM volumes WHERE sandbox_id = $1 ORDER BY drive`, sandbox)
 }
 
-// DeleteVolume refuses one that a sandbox has.
+// DeleteVolume refuses one that a sandbox has, unless that is being deleted and only
+// waits to store it.
 func (s *Store) DeleteVolume(ctx context.Context, project ProjectID, name string) error {
 	return explain(pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `
+			UPDATE volumes SET sandbox_id = NULL WHERE project_id = $1 AND name = $2
+				AND EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND state = 'deleting')`, project, name); err != nil {
+			return err
+		}
 		if err := lockFree(ctx, tx, project, name); err != nil {
 			return err
 		}

@@ -42,6 +42,11 @@ func (m *Manager) TrimCache() {
 		}
 	}
 	m.mu.Unlock()
+	room := m.cacheMB()
+	if m.requireSpace(roomyMB) != nil {
+		// Even those in use only save work.
+		room, inUse = 0, nil
+	}
 
 	root := m.config.DataDir.snapshots()
 	entries, _ := os.ReadDir(root)
@@ -52,10 +57,6 @@ func (m *Manager) TrimCache() {
 		}
 	}
 	slices.SortFunc(cached, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	room := m.cacheMB()
-	if m.requireSpace(roomyMB) != nil {
-		room = 0
-	}
 	for _, info := range cached {
 		if room -= max(1, usedMB(filepath.Join(root, info.Name()))); room >= 0 || time.Since(info.ModTime()) < cacheGrace {
 			continue

@@ -36,7 +36,11 @@ func (m *Manager) Capture(ctx context.Context, capture hostapi.Capture) (hostapi
 	if _, found, findErr := m.findSnapshot(ids[0]); api.CodeOf(findErr) != api.CodeSnapshotNotFound {
 		return found, findErr
 	}
-	if err = cmp.Or(err, context.Cause(ctx), m.requireSpace(0)); err != nil {
+	// Disks are only cloned, and a delete that would free some space may be waiting for them.
+	if err = cmp.Or(err, context.Cause(ctx)); err == nil && capture.Snapshot != "" && !capture.DiskOnly && s.Exit() == nil {
+		err = m.requireSpace(0)
+	}
+	if err != nil {
 		return hostapi.Snapshot{}, err
 	}
 	work, err := os.MkdirTemp(m.config.DataDir.scratch(), "")
@@ -71,9 +75,12 @@ func (s *Slot) capture(ctx context.Context, capture hostapi.Capture, work string
 		disks[id] = vmm.VolumeFile(drive)
 	}
 	delete(disks, "")
-	for id := range disks {
+	for id, name := range disks {
 		if _, err := s.manager.snapshotDir(id); err != nil {
 			return described, err
+		}
+		if info, err := os.Stat(filepath.Join(s.Dir(), name)); err != nil || info.Size() == 0 {
+			return described, api.Problemf(api.CodeSandboxNotRunning, "its host no longer has its disks")
 		}
 		if err := os.Mkdir(filepath.Join(work, id), 0o700); err != nil {
 			return described, err

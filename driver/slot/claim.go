@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
@@ -107,10 +109,13 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 
 // suits compares shapes too, since an updated pool has old slots for a moment.
 func (s *Slot) suits(claim hostapi.Claim) bool {
-	want := claim.Shape
+	want, hypervisor := claim.Shape, s.Hypervisor
+	if claim.Snapshot != "" {
+		hypervisor = s.manager.hypervisor.Name()
+	}
 	return s.Pool == claim.Pool && s.state() == hostapi.SlotWarm &&
 		(s.Shape.Template == want.Template || claim.Snapshot != "") && s.Shape.Resources == want.Resources &&
-		(want.Hypervisor == "" || want.Hypervisor == s.Hypervisor)
+		(want.Hypervisor == "" || want.Hypervisor == hypervisor)
 }
 
 // held returns the sandbox's slot, if any. It needs the manager's lock.
@@ -179,6 +184,10 @@ func (s *Slot) furnish(ctx context.Context, claim hostapi.Claim) (err error) {
 	for drive, volume := range claim.Volumes {
 		if err == nil && !mounted {
 			err = s.mountVolume(ctx, drive, volume)
+		}
+		if err == nil {
+			// After a power cut this file is taken for the volume.
+			err = atomicfile.Sync(filepath.Join(s.Dir(), vmm.VolumeFile(drive)))
 		}
 	}
 	if err != nil {

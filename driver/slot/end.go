@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
 // End stops the VM and waits until it is gone. The first exit given is the one kept.
@@ -84,9 +86,15 @@ func (s *Slot) remove() error {
 		return err
 	}
 	s.removed = true
+	captured := false
 	s.manager.update(func() {
+		captured = len(s.origin.Latest) > 0
 		delete(s.manager.slots, s.ID)
 		delete(s.manager.bySandbox, s.sandbox.ID)
 	})
-	return nil
+	if !captured {
+		return nil
+	}
+	// The sandbox may live on, and a power cut must not bring back its old disk.
+	return atomicfile.Sync(s.manager.config.DataDir.Slots())
 }

@@ -85,7 +85,7 @@ func testConfig(dir DataDir) Config {
 	find := func(name string) string { path, _ := setup.Find(name); return path }
 	return Config{
 		DataDir: dir, Cgroup: cgroup.Group("yurt-test-" + digest(dir)), FirstUID: testFirstUID, OvercommitDisk: true, Log: slog.Default(),
-		Hypervisor: Hypervisor(), Firecracker: find("firecracker"), Jailer: find("jailer"), QEMU: find("qemu-system-x86_64"),
+		Hypervisor: Hypervisor(), Firecracker: find("firecracker"), Jailer: find("jailer"), QEMU: find("qemu-system-x86_64"), Mke2fs: find("mke2fs"),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,12 +23,14 @@ import (
 const (
 	recordVersion   = 1
 	recordFile      = "slot.json"
-	syncDelay       = time.Second
 	recoverAttempts = 10
 
 	claimAttribute    = "trusted.yurt.slot"
 	maxAttributeBytes = 8 << 10
 )
+
+// syncDelay is how long a claim's record may wait for the disk.
+var syncDelay = time.Second
 
 // record is a slot on disk. It is first written when the slot is ready, so a
 // folder without one is a start that was cut short.
@@ -95,9 +98,19 @@ func readRecord(dir string) (r record, err error) {
 }
 
 func (s *Slot) saveOrLog() {
-	if err := s.save(); err != nil {
-		s.manager.config.Log.Error("cannot save a slot's record", "slot", s.ID, "error", err)
+	err := s.save()
+	if err == nil || !s.unsaved.CompareAndSwap(false, true) {
+		return
 	}
+	s.manager.config.Log.Error("cannot save a slot's record; retrying", "slot", s.ID, "error", err)
+	go func() {
+		// Left behind, it would have the next driver stop a VM that has been woken.
+		for ; err != nil; err = s.save() {
+			time.Sleep(time.Second)
+		}
+		s.unsaved.Store(false)
+		s.saveOrLog()
+	}()
 }
 
 // readRecords clears away unfinished starts, and reserves the others' user ids.
@@ -123,12 +136,30 @@ func (m *Manager) readRecords() ([]record, error) {
 			return nil, fmt.Errorf("%s has format %d for %q, which is not one that this driver reads", dir, r.Version, r.Hypervisor)
 		default:
 			records = append(records, r)
-			if r.Exit == nil {
-				m.uids[r.UID] = true
-			}
+		}
+	}
+	records = m.dropSuperseded(records)
+	for _, r := range records {
+		if r.Exit == nil {
+			m.uids[r.UID] = true
 		}
 	}
 	return records, nil
+}
+
+// dropSuperseded is for a power cut that brings back a slot which its sandbox had left.
+func (m *Manager) dropSuperseded(records []record) []record {
+	latest := map[string]int64{}
+	for _, r := range records {
+		latest[r.Sandbox.ID] = max(latest[r.Sandbox.ID], r.Sandbox.Generation)
+	}
+	return slices.DeleteFunc(records, func(r record) bool {
+		superseded := r.Sandbox.Generation < latest[r.Sandbox.ID]
+		if superseded {
+			_ = machine.Clear(filepath.Join(m.config.DataDir.Slots(), r.ID), m.config.Cgroup.Child(r.ID))
+		}
+		return superseded
+	})
 }
 
 func (m *Manager) recoverSlot(r record) {

@@ -51,6 +51,7 @@ func (s *Slot) restoreSnapshot(ctx context.Context, claim hostapi.Claim) (mounte
 		inherit.Name.MachineID = found.MachineID
 	}
 	s.manager.update(func() {
+		s.Hypervisor, s.Class = s.manager.hypervisor.Name(), s.manager.snapshotClass()
 		s.origin.Lineage, s.origin.MachineID = found.Lineage, inherit.Name.MachineID
 		s.rest = rest{Step: claim.Step, Stopped: true, Frozen: !claim.Boot, Held: true}
 	})
@@ -63,7 +64,7 @@ func (s *Slot) restoreSnapshot(ctx context.Context, claim hostapi.Claim) (mounte
 	}
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	inherit.UnixNano = time.Now().UnixNano()
+	inherit.UnixNano, inherit.Entropy = time.Now().UnixNano(), randomBytes(32)
 	if err := s.machine().Agent.Inherit(ctx, inherit); err != nil {
 		return false, fmt.Errorf("give the guest its identity: %w", err)
 	}

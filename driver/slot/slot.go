@@ -67,9 +67,11 @@ type Slot struct {
 	// files serialises writing and removing the slot's folder, and guards removed.
 	files   sync.Mutex
 	removed bool
+	// unsaved is set while the record is behind, as on a full disk.
+	unsaved atomic.Bool
 }
 
-// facts are settled by the time that a slot is ready.
+// facts are settled by the time that a slot is ready, but for those of a VM that is replaced.
 type facts struct {
 	Spec
 	StartedAt  time.Time `json:"started_at"`

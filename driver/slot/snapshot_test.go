@@ -32,12 +32,25 @@ func startBackground(t *testing.T, s *Slot, script string) (id string) {
 	return Must(guestOf(t, s).Start(t.Context(), agent.Start{ID: rand.Text(), Shell: script}, nil, agent.Stream{}))(t).ID
 }
 
-func restore(t *testing.T, m *Manager, sandbox, snapshot string) *Slot {
+func capture(t *testing.T, s *Slot, capture hostapi.Capture) hostapi.Snapshot {
+	t.Helper()
+	capture.Sandbox = s.Sandbox()
+	return Must(s.manager.Capture(t.Context(), capture))(t)
+}
+
+// claimWith makes a claim as change has it, and lets its commands run.
+func claimWith(t *testing.T, m *Manager, sandbox string, change func(*hostapi.Claim)) *Slot {
 	t.Helper()
 	s, claim := startWarm(t, m), claimFor(sandbox)
-	claim.Snapshot = snapshot
+	change(&claim)
 	Must(m.Claim(t.Context(), claim))(t)
+	Check(t, m.SetPaused(t.Context(), hostapi.Pause{Sandbox: claim.Sandbox, Step: claim.Step}))
 	return s
+}
+
+func restore(t *testing.T, m *Manager, sandbox, snapshot string) *Slot {
+	t.Helper()
+	return claimWith(t, m, sandbox, func(claim *hostapi.Claim) { claim.Snapshot = snapshot })
 }
 
 func wantTheRightTime(t *testing.T, s *Slot) {
@@ -55,11 +68,9 @@ func TestAProcessSurvivesGenerationsOfSnapshots(t *testing.T) {
 	command, identity := startBackground(t, s, counting), sh(t, s, "echo '192.0.2.9 mine' >>/etc/hosts; cat /etc/machine-id /etc/hosts")
 	var gaps [][2]float64
 	for i := range generations() {
-		// Paused first, as for a suspend, so that nothing is done after the snapshot.
 		id := fmt.Sprint("generation", i)
-		Check(t, m.SetPaused(t.Context(), hostapi.Pause{Sandbox: s.Sandbox(), Step: 1, Paused: true}))
+		capture(t, s, hostapi.Capture{Snapshot: id, StopAt: 1})
 		stopped := time.Now()
-		Check(t, m.Capture(t.Context(), s.Sandbox(), id))
 		Check(t, m.Release(t.Context(), s.Sandbox()))
 		if i == 0 {
 			// Long enough for a stale clock to show.
@@ -67,7 +78,7 @@ func TestAProcessSurvivesGenerationsOfSnapshots(t *testing.T) {
 			gaps = append(gaps, [2]float64{float64(stopped.UnixMilli())/1000 + 0.5, float64(time.Now().UnixMilli())/1000 - 0.5})
 		}
 		s = restore(t, m, "sleeper", id)
-		Check(t, m.DropSnapshot(id))
+		Check(t, m.DropSnapshot(t.Context(), id))
 		wantTheRightTime(t, s)
 	}
 
@@ -101,7 +112,7 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 	Check(t, conn.SetLinger(0))
 	defer conn.Close()
 	sh(t, parent, "echo '192.0.2.9 mine' >>/etc/hosts; echo before >/root/note")
-	Check(t, m.Capture(t.Context(), parent.Sandbox(), "fork"))
+	capture(t, parent, hostapi.Capture{Snapshot: "fork"})
 	sh(t, parent, "echo after >/root/note")
 
 	const probe = "read -r r </proc/sys/kernel/random/uuid; read -r id </etc/machine-id; echo $r $id $SRANDOM"
@@ -124,8 +135,6 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 			claim := claimFor(name)
 			claim.Snapshot = "fork"
 			Must(m.Claim(t.Context(), claim))(t)
-			_, err := m.Claim(t.Context(), claimFor(name))
-			Contains(t, "the refusal of a claim from no snapshot", fmt.Sprint(err), "another origin")
 			Equal(t, "its note", sh(t, child, "cat /root/note"), "mine")
 		}
 		Check(t, m.Release(t.Context(), child.Sandbox()))
@@ -135,7 +144,7 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 	Equal(t, "how the parent's waiter ended", Must(guestOf(t, parent).Get(t.Context(), waiter))(t).Reason, "")
 
 	// The second snapshot of one VM must have the changes from before the first too.
-	Check(t, m.Capture(t.Context(), parent.Sandbox(), "later"))
+	capture(t, parent, hostapi.Capture{Snapshot: "later"})
 	Equal(t, "a later child's note", sh(t, restore(t, m, "late", "later"), "echo $(</root/note) $(tail -1 /etc/hosts)"), "after 192.0.2.9 mine")
 
 	t.Run("one that cannot be restored is refused by name, and kept", func(t *testing.T) {
@@ -154,7 +163,7 @@ func TestForksShareMemoryAndNoIdentity(t *testing.T) {
 
 		state := filepath.Join(m.config.DataDir.snapshots(), "later", vmm.StateFile)
 		Check(t, os.Truncate(state, 100))
-		Contains(t, "the refusal", fmt.Sprint(refusal("later")), "snapshot later did not restore")
+		Contains(t, "the refusal", fmt.Sprint(refusal("later")), "snapshot later did not start")
 		Must(os.Stat(state))(t)
 	})
 }

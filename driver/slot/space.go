@@ -17,8 +17,8 @@ func (m *Manager) requireSpace(neededMB int) error {
 	return disk.Require(neededMB, dir, filepath.Dir(dir))
 }
 
-// requireRoomForAll refuses unless every slot could fill its disks, and the claim its
-// volumes, so that no guest can take the space that another was promised. It takes the
+// requireRoomForAll refuses unless every slot could fill its disks and save its memory,
+// and the claim fill its volumes, so that no guest can take the space that another was promised. It takes the
 // file system to be the data directory's alone.
 func (m *Manager) requireRoomForAll(claim hostapi.Claim) error {
 	if m.config.OvercommitDisk {
@@ -32,7 +32,7 @@ func (m *Manager) requireRoomForAll(claim hostapi.Claim) error {
 	promised := disk.ReserveMB + usedMB(dir.bases()) + m.cacheMB() + usedMB(string(dir.Templates())) + int64(volumesMB(claim))
 	m.mu.Lock()
 	for _, s := range m.slots {
-		promised += int64(s.Shape.Resources.DiskMB + s.origin.VolumesMB)
+		promised += int64(s.Shape.Resources.DiskMB + s.Shape.Resources.MemoryMB + s.origin.VolumesMB)
 	}
 	m.mu.Unlock()
 	if promised > size {

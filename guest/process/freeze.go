@@ -1,7 +1,9 @@
 package process
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -15,17 +17,26 @@ func (t *Table) Freeze(at int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if at <= t.thawedAt {
-		return nil
-	}
-	if err := os.WriteFile(workloadPath+"/cgroup.freeze", []byte("1"), 0); err != nil {
-		return err
+		return errors.New("the freeze is older than the last thaw")
 	}
 	if !t.frozen {
 		t.frozen, t.frozenSince, t.orphaned = true, time.Now(), false
 	}
-	workload := cgroup{path: workloadPath}
-	for began := time.Now(); !workload.nonZero("cgroup.events", "frozen") && time.Since(began) < freezePatience; {
-		time.Sleep(time.Millisecond)
+	// A container runtime makes cgroups of its own, beside the workload's. The agent is in none.
+	switches, _ := filepath.Glob(filepath.Join(filepath.Dir(workloadPath), "*", "cgroup.freeze"))
+	for _, path := range switches {
+		if state, _ := os.ReadFile(path); string(state) == "0\n" && os.WriteFile(path, []byte("1"), 0) == nil {
+			t.frozenGroups = append(t.frozenGroups, cgroup{path: filepath.Dir(path)})
+		}
+	}
+	began := time.Now()
+	for _, group := range t.frozenGroups {
+		for !group.nonZero("cgroup.events", "frozen") && time.Since(began) < freezePatience {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	if state, err := os.ReadFile(workloadPath + "/cgroup.freeze"); string(state) != "1\n" {
+		return errors.Join(errors.New("the commands' cgroup did not freeze"), err)
 	}
 	return nil
 }
@@ -39,6 +50,10 @@ func (t *Table) Thaw(at int64) error {
 	}
 	t.thawedAt, t.frozen, t.runningSince = at, false, time.Now()
 	t.thawed.Broadcast()
+	for _, group := range t.frozenGroups {
+		_ = os.WriteFile(group.path+"/cgroup.freeze", []byte("0"), 0)
+	}
+	t.frozenGroups = nil
 	return os.WriteFile(workloadPath+"/cgroup.freeze", []byte("0"), 0)
 }
 

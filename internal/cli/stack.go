@@ -71,7 +71,8 @@ func (a *app) up() *cobra.Command {
 }
 
 func (a *app) down() *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	command := &cobra.Command{
 		Use:   "down",
 		Short: "Stop the local stack; its sandboxes are saved, and wake after `yurt up`",
 		Args:  cobra.NoArgs,
@@ -86,9 +87,11 @@ func (a *app) down() *cobra.Command {
 			if err := becomeRoot("to stop microVMs"); err != nil {
 				return err
 			}
-			return local.Down(command.Context(), os.Stderr)
+			return local.Down(command.Context(), force, os.Stderr)
 		},
 	}
+	command.Flags().BoolVar(&force, "force", false, "end the VMs even if none can be saved")
+	return command
 }
 
 func (a *app) status() *cobra.Command {

@@ -19,8 +19,9 @@ import (
 )
 
 // Down saves each sandbox's memory beside its disk, stops every process and VM of the
-// stack, and undoes its mounts. Its data stays. It carries on past errors.
-func (s *Stack) Down(ctx context.Context, progress io.Writer) error {
+// stack, and undoes its mounts. Its data stays. It carries on past errors, but ends
+// VMs that it could not even try to save only if forced.
+func (s *Stack) Down(ctx context.Context, force bool, progress io.Writer) error {
 	if err := requireRoot(); err != nil {
 		return err
 	}
@@ -29,32 +30,35 @@ func (s *Stack) Down(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	defer lock.Close()
-	return errors.Join(s.dirs().Stop(Supervisor), s.stopServices("the stack was stopped", progress), s.unmount())
+	return errors.Join(s.dirs().Stop(Supervisor), s.stopServices("the stack was stopped", force, progress), s.unmount())
 }
 
-func (s *Stack) stopServices(reason string, progress io.Writer) (err error) {
+func (s *Stack) stopServices(reason string, force bool, progress io.Writer) (err error) {
 	for _, name := range slices.Backward(services) {
 		if err = errors.Join(err, s.dirs().Stop(name)); name == NomadClient {
-			err = errors.Join(err, s.stopDriver(), s.parkSandboxes(reason, progress), s.Cgroup().Remove())
+			err = errors.Join(err, s.stopDriver(), s.endVMs(reason, force, progress))
 		}
 	}
 	return err
 }
 
-// parkSandboxes stands in for the driver, so it works whatever state that was in.
-func (s *Stack) parkSandboxes(reason string, progress io.Writer) error {
+// endVMs stands in for the driver, so it works whatever state that was in.
+func (s *Stack) endVMs(reason string, force bool, progress io.Writer) error {
 	if slots, _ := os.ReadDir(s.VMs().Slots()); len(slots) == 0 {
-		return nil
+		return s.Cgroup().Remove()
 	}
 	defer time.AfterFunc(2*time.Second, func() { fmt.Fprintln(progress, "Saving the sandboxes' memory") }).Stop()
 	saved, lost, err := slot.ParkAll(slot.Config{DataDir: s.VMs(), Cgroup: s.Cgroup(), Log: slog.New(slog.NewTextHandler(progress, nil))}, reason)
+	if err != nil && !force {
+		return fmt.Errorf("the VMs are still running, since they could not be saved; `yurt down --force` ends them: %w", err)
+	}
 	if len(saved) > 0 {
 		fmt.Fprintf(progress, "Sandboxes saved: %d. Those that were running wake after `yurt up`.\n", len(saved))
 	}
 	if len(lost) > 0 {
 		err = errors.Join(err, fmt.Errorf("the memory of %s could not be saved; `yurt wake` will boot each from its disk", strings.Join(lost, ", ")))
 	}
-	return err
+	return errors.Join(err, s.Cgroup().Remove())
 }
 
 // stopDriver is for a driver whose Nomad client died without stopping it.

@@ -18,6 +18,8 @@ import (
 // fresh. SIGINT leaves them running. SIGTERM is how a machine's shutdown begins, so
 // that saves the sandboxes and stops everything.
 func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) error {
+	// systemd follows SIGTERM with SIGHUP at once. Ignoring it would be inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	shutdown, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
 	ctx, stop = signal.NotifyContext(shutdown, syscall.SIGINT)
@@ -25,7 +27,7 @@ func (s *Stack) Supervise(ctx context.Context, log *slog.Logger) error {
 	if s.supervise(ctx, log); shutdown.Err() == nil {
 		return nil
 	}
-	return s.stopServices("its host was shut down", os.Stderr)
+	return s.stopServices("its host was shut down", true, os.Stderr)
 }
 
 func (s *Stack) supervise(ctx context.Context, log *slog.Logger) {

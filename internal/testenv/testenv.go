@@ -21,6 +21,9 @@ const Patience = 3 * time.Minute
 // Hypervisor is the one under test. The nested host sets it to Firecracker.
 func Hypervisor() string { return cmp.Or(os.Getenv("YURT_TEST_HYPERVISOR"), task.QEMU) }
 
+// Soak reports whether the tests should go to their full length.
+func Soak() bool { return os.Getenv("YURT_TEST_SOAK") != "" }
+
 // Root is the checkout's top directory.
 func Root() string {
 	dir, _ := os.Getwd()

@@ -15,7 +15,9 @@ CREATE TABLE snapshots (
     sandbox_id   text NOT NULL,
     generation   bigint NOT NULL,
     step         bigint NOT NULL,
-    volume_id    text NOT NULL DEFAULT '',
+    -- '' and -1 unless it is a volume's.
+    volume_id    text NOT NULL,
+    drive        integer NOT NULL,
     host         text NOT NULL,
     -- What it is compared with when it is stored. It does not need that afterwards.
     parent_id    text NOT NULL,

@@ -78,7 +78,7 @@ func (v *vm) awaitAPI(ctx context.Context) error {
 
 func (v *vm) configure(ctx context.Context, spec vmm.Spec) error {
 	_, machineErr := v.api.PutMachineConfiguration(operations.NewPutMachineConfigurationParamsWithContext(ctx).
-		WithBody(&models.MachineConfiguration{VcpuCount: new(int64(spec.VCPUs)), MemSizeMib: new(int64(spec.MemoryMB))}))
+		WithBody(&models.MachineConfiguration{VcpuCount: new(int64(spec.VCPUs)), MemSizeMib: new(int64(spec.MemoryMB)), TrackDirtyPages: true}))
 	_, bootErr := v.api.PutGuestBootSource(operations.NewPutGuestBootSourceParamsWithContext(ctx).
 		WithBody(&models.BootSource{
 			KernelImagePath: new("/" + vmm.KernelFile),
@@ -128,7 +128,11 @@ func perSecond(tokens int64) *models.TokenBucket {
 
 func (v *vm) Save(ctx context.Context, dir string) error {
 	_, err := v.api.CreateSnapshot(operations.NewCreateSnapshotParamsWithContext(ctx).
-		WithBody(&models.SnapshotCreateParams{MemFilePath: new("/" + vmm.MemoryFile), SnapshotPath: new("/" + vmm.StateFile)}))
+		WithBody(&models.SnapshotCreateParams{
+			MemFilePath: new("/" + vmm.MemoryFile), SnapshotPath: new("/" + vmm.StateFile),
+			// All that differs from zeros, which leaves the file sparse.
+			SnapshotType: models.SnapshotCreateParamsSnapshotTypeDiff,
+		}))
 	if err != nil {
 		return err
 	}
