@@ -1,16 +1,16 @@
 # Whatever needs root gets it through sudo; the build itself never does.
-KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED
+KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED,YURT_TEST_SOAK
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
 # A shared cache holds other checkouts' paths, and misreports once they are gone.
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
-export RAPID_SEED := 1
+export RAPID_SEED ?= 1
 FUZZTIME ?= 1m
 GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fuzz bench generate test-tools
+.PHONY: help build run test lint unit e2e firecracker soak fuzz bench generate test-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,20 +46,26 @@ unit: test-tools ## Test each package, under the race detector, and gigabyte tra
 e2e: test-tools ## Test a whole stack of its own, built with the race detector
 	go build -race -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
-	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 20m -failfast -v ./e2e
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 22m -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
+
+soak: export YURT_TEST_SOAK := 1
+soak: test-tools ## Kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
+	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e
+	CGO_ENABLED=0 go test -c -o bin/tests/ ./e2e
+	$(GO_TEST) -timeout 2h -v -run /suspends ./e2e/firecracker
 
 fuzz: test-tools ## Run each fuzz target for FUZZTIME
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \
 		$(GO_TEST) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
 	done
 
-bench: build ## Time creates beside runc, and the gateway beside a direct connection
+bench: build ## Time creates beside runc, suspends beside the bare hypervisor, and the gateway beside a direct connection
 	bin/yurt setup --for bench
-	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./e2e
+	$(GO_TEST) -run '^$$' -bench . -benchtime 1x -timeout 1h ./e2e
 	$(GO_TEST) -run '^$$' -bench . -benchtime 4s ./gateway/egress
 
 generate: ## Regenerate the Go code of the .proto files

@@ -26,12 +26,12 @@ func TestForksShareMemoryAndNothingElse(t *testing.T) {
 	waiter := background(t, parent, api.RunCommand{Cmd: "word=remembered; echo before >/root/note; read line; echo $word $line", OpenStdin: true})
 	sh(t, parent, "until [ -s /root/note ]; do sleep 0.1; done")
 
-	body := fmt.Sprintf(`{"count": %d, "metadata": {"b": "2"}, "wait_seconds": 600}`, many())
+	body := fmt.Sprintf(`{"count": %d, "metadata": {"b": "2"}, "wait_seconds": 600}`, many)
 	post := func() []api.Sandbox {
 		return decode[api.Page[api.Sandbox]](t, request(t, http.MethodPost, "/sandboxes/"+parent+"/fork", body, "Idempotency-Key", parent), http.StatusCreated).Items
 	}
 	children := post()
-	Equal(t, "the last id that a repeat gets", post()[many()-1].ID, children[many()-1].ID)
+	Equal(t, "the last id that a repeat gets", post()[many-1].ID, children[many-1].ID)
 	sh(t, parent, "echo after >/root/note")
 
 	seen := map[string]bool{}
@@ -47,11 +47,11 @@ func TestForksShareMemoryAndNothingElse(t *testing.T) {
 		Equal(t, "whether it maps the same file as the others", memory == nil || os.SameFile(mapped, memory), true)
 		memory = mapped
 	}
-	Equal(t, "the different values", len(seen), 3*many())
+	Equal(t, "the different values", len(seen), 3*many)
 	Equal(t, "the parent's note", sh(t, parent, "echo $HOSTNAME $(</root/note)"), parent+" after")
 
 	// A child outlives its parent, and can be suspended before its snapshot has been stored.
-	last := children[many()-1].ID
+	last := children[many-1].ID
 	Check(t, client.DeleteSandbox(t.Context(), parent))
 	suspend(t, last)
 	grandchild := outputOf(t, yurt("fork", last))

@@ -42,7 +42,7 @@ func startSecondHost(t *testing.T) {
 	})
 	moved := strings.NewReplacer(
 		local.Root+"/run", dirs.Run, local.Root+"/certs", dir+"/certs", local.Root+"/data", dir+"/data", local.Root+"/conf/nomad-client", dir+"/nomad-client",
-		string(local.VMs()), vms, string(local.Cgroup()), string(group), fmt.Sprint(local.FirstUID()), fmt.Sprint(local.FirstUID()+10_000),
+		string(local.VMs()), vms, local.Root, local.Root, string(local.Cgroup()), string(group), fmt.Sprint(local.FirstUID()), fmt.Sprint(local.FirstUID()+10_000),
 		local.Address(mtls.Host), "127.0.0.1:11001", local.Address(mtls.Gateway), "127.0.0.1:11002",
 	)
 
@@ -84,7 +84,12 @@ func startSecondHost(t *testing.T) {
 	t.Cleanup(func() {
 		Must(admin.Nodes().ToggleEligibility(second, false, nil))(t)
 		Must(admin.Nodes().ToggleEligibility(first, true, nil))(t)
-		wantOnlyTheWarmPool(t)
+		Eventually(t, func() error {
+			if left := Must(filepath.Glob(dir + "/data/nomad-client/alloc/*"))(t); len(left) > 0 {
+				return fmt.Errorf("the second host still has %v", left)
+			}
+			return nil
+		})
 		for _, service := range services {
 			Check(t, dirs.Stop("second-"+service.Name))
 		}

@@ -15,17 +15,10 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/api/task"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
-// many is how often a test repeats what takes seconds on the nested host. A soak does it all.
-func many() int {
-	if Hypervisor() == task.Firecracker && !Soak() {
-		return 2
-	}
-	return 20
-}
+const many = 20
 
 func suspend(t testing.TB, id string) {
 	t.Helper()
@@ -87,7 +80,7 @@ func TestAProcessSurvivesManySuspends(t *testing.T) {
 	id := create(t, api.CreateSandbox{Env: map[string]string{"KEPT": "yes"}}).ID
 	finish, identity := startCounter(t, id), sh(t, id, "echo $KEPT $HOSTNAME $(</etc/machine-id)")
 	counted := 0
-	for cycle := range many() {
+	for cycle := range many {
 		suspend(t, id)
 		Equal(t, "the slots that it holds", slotsOf(t, id), 0)
 		if cycle%4 == 0 {
@@ -170,10 +163,10 @@ func TestBootingFromTheDisk(t *testing.T) {
 	want := sh(t, id, "echo '192.0.2.9 mine' >>/etc/hosts; echo unsynced >/root/note; "+describe)
 
 	t.Run("a disk-only suspend keeps files and ends commands", func(t *testing.T) {
-		sleeper := background(t, id, api.RunCommand{Cmd: "touch /dev/shm/memory; sleep 7000"})
+		sh(t, id, "touch /dev/shm/memory")
 		attached, ended := make(chan struct{}), make(chan api.Command, 1)
 		go func() {
-			command, _ := client.Attach(t.Context(), id, sleeper, api.Watcher{Started: func(api.Command) { close(attached) }})
+			command, _ := client.Stream(t.Context(), id, api.RunCommand{Cmd: "sleep 7000"}, api.Watcher{Started: func(api.Command) { close(attached) }})
 			ended <- command
 		}()
 		<-attached

@@ -16,6 +16,11 @@ import (
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
+const (
+	soakSuite = "suspends, forks and volumes through Nomad"
+	lifecycle = "TestAProcessSurvivesManySuspends TestForksShareMemoryAndNothingElse TestVolumes"
+)
+
 func TestFirecracker(t *testing.T) {
 	Check(t, Require())
 	for _, program := range []string{"firecracker", "jailer"} {
@@ -32,8 +37,12 @@ func TestFirecracker(t *testing.T) {
 		{"conformance on cgroup v2", "slot.test", ".", 2, 2048, "TestConfinement"},
 		{"confinement on cgroup v1", "slot.test", "^TestConfinement$", 1, 2048, "TestConfinement"},
 		{"REST and egress through Nomad", "e2e.test", "^(TestCreateAndRun|TestAPlainJob|TestContainment)$", 2, 4096, "TestCreateAndRun TestContainment"},
+		{soakSuite, "e2e.test", "^(" + strings.ReplaceAll(lifecycle, " ", "|") + ")$", 2, 8192, lifecycle},
 	} {
 		t.Run(suite.name, func(t *testing.T) {
+			if suite.name == soakSuite && !Soak() {
+				t.Skip("`make soak` runs this")
+			}
 			env := []string{"YURT_TEST_HYPERVISOR=firecracker", "YURT_TEST_BIN=" + BinDir()}
 			for _, name := range []string{"PATH", "YURT_FIRECRACKER_DIR", "YURT_TOOLS_DIR"} {
 				env = append(env, name+"="+os.Getenv(name))
@@ -41,7 +50,7 @@ func TestFirecracker(t *testing.T) {
 			var output bytes.Buffer
 			code := Must(nested.Run(t.Context(),
 				nested.Options{CgroupVersion: suite.cgroups, MemoryMB: suite.memoryMB, Env: env, Output: io.MultiWriter(&output, t.Output())},
-				filepath.Join(BinDir(), "tests", suite.binary), "-test.v", "-test.timeout=15m", "-test.run="+suite.tests))(t)
+				filepath.Join(BinDir(), "tests", suite.binary), "-test.v", "-test.timeout=2h", "-test.run="+suite.tests))(t)
 			Equal(t, "the exit code", code, 0)
 			for name := range strings.FieldsSeq(suite.proof) {
 				Contains(t, "the output", output.String(), "--- PASS: "+name+" ")

@@ -166,7 +166,7 @@ func (l *launch) explainDriver(ctx context.Context, client *nomad.Client, cause 
 }
 
 func driverInfo(ctx context.Context, client *nomad.Client) (*nomad.DriverInfo, error) {
-	nodes, _, err := client.Nodes().List(new(nomad.QueryOptions).WithContext(ctx))
+	nodes, _, err := client.Nodes().List((&nomad.QueryOptions{Filter: fmt.Sprintf("Name == %q", hostName)}).WithContext(ctx))
 	if err != nil {
 		return nil, err
 	}
