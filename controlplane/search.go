@@ -69,14 +69,16 @@ func (s *search) run(ctx context.Context) error {
 
 func (s *search) reread(ctx context.Context) error {
 	row, err := s.store.Sandbox(ctx, s.row.ID)
-	if errors.Is(err, store.ErrNotFound) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return errAbandoned
-	} else if err == nil && row.Placing() && row.Step != s.row.Step {
+	case err != nil:
+		return err
+	case row.Placing() && row.Step != s.row.Step:
 		return store.ErrConflict
-	} else if err == nil {
-		s.row = row
 	}
-	return err
+	s.row = row
+	return nil
 }
 
 // tryHosts starts with the recorded host, which may hold an earlier claim.

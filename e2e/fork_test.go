@@ -21,8 +21,10 @@ func fork(t testing.TB, id string, request api.Fork) []api.Sandbox {
 }
 
 func TestForksShareMemoryAndNothingElse(t *testing.T) {
-	// Small, so that all of them fit on a small machine.
-	parent := create(t, api.CreateSandbox{Resources: api.Resources{MemoryMB: 128}, Env: map[string]string{"KEPT": "yes"}, Metadata: map[string]string{"a": "1"}}).ID
+	// Small, so that all of them fit on a small machine. A new size boots cold, which takes the nested host minutes.
+	parent := create(t, api.CreateSandbox{
+		Resources: api.Resources{MemoryMB: 128}, Env: map[string]string{"KEPT": "yes"}, Metadata: map[string]string{"a": "1"}, WaitSeconds: new(600.0),
+	}).ID
 	waiter := background(t, parent, api.RunCommand{Cmd: "word=remembered; echo before >/root/note; read line; echo $word $line", OpenStdin: true})
 	sh(t, parent, "until [ -s /root/note ]; do sleep 0.1; done")
 

@@ -17,7 +17,6 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/driver/cgroup"
 	"github.com/yurt-sandbox/yurt/host/archive/bucket/buckettest"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
@@ -95,7 +94,7 @@ func startSecondHost(t *testing.T) {
 		}
 		_, _, err := admin.Nodes().Purge(second, nil)
 		Check(t, errors.Join(err, consulAPI(t, tokens["consul_token_host"]).Agent().ServiceDeregister(hostapi.HostService+"-second")))
-		Check(t, errors.Join(cgroup.Group(group).Remove(), os.RemoveAll(vms), os.RemoveAll(dir)))
+		Check(t, errors.Join(group.Remove(), os.RemoveAll(vms), os.RemoveAll(dir)))
 	})
 }
 

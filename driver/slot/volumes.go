@@ -15,7 +15,8 @@ import (
 
 // fillDrive puts a volume's content in the file that the hypervisor has as a spare drive.
 func (s *Slot) fillDrive(ctx context.Context, drive int, volume hostapi.Volume) error {
-	m, source := s.manager, ""
+	m := s.manager
+	var source string
 	if volume.Snapshot == "" {
 		// Formatted elsewhere, since root reads nothing that a hypervisor can write.
 		source = filepath.Join(m.config.DataDir.scratch(), newID())

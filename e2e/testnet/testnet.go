@@ -31,7 +31,7 @@ const (
 
 const isolatedVariable = "YURT_TEST_ISOLATED"
 
-// Isolate runs this program again in a network namespace of its own, and exits
+// Isolate runs this program again in network and mount namespaces of its own, and exits
 // with its code. In that second process it returns.
 func Isolate() error {
 	if os.Getenv(isolatedVariable) != "" {
@@ -41,7 +41,7 @@ func Isolate() error {
 	runtime.LockOSThread()
 	again := exec.Command("/proc/self/exe", os.Args[1:]...)
 	again.Env, again.Stdout, again.Stderr = append(os.Environ(), isolatedVariable+"=1"), os.Stdout, os.Stderr
-	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	if err := again.Run(); again.ProcessState == nil {
 		return fmt.Errorf("enter a new network namespace, which needs root: %w", err)
 	}
