@@ -35,6 +35,7 @@ linters:
             - github.com/yurt-sandbox/yurt/api/agent
             - github.com/yurt-sandbox/yurt/guest
             - github.com/yurt-sandbox/yurt/internal/link
+            - github.com/yurt-sandbox/yurt/internal/tarball
           deny:
             - pkg: github.com/yurt-sandbox/yurt
               desc: the guest knows nothing of the host but its protocol

@@ -35,11 +35,13 @@ type request struct {
 	method, path string
 	header       http.Header
 	body         []byte
+	// stream, if set, gives each attempt its body and that body's size, or -1.
+	stream func() (io.Reader, int64)
 }
 
 func newRequest(method, path string, body any) (*request, error) {
 	r := &request{method: method, path: path, header: http.Header{}}
-	if method == http.MethodPost {
+	if method == http.MethodPost || method == http.MethodDelete {
 		r.header.Set("Idempotency-Key", rand.Text())
 	}
 	var err error
@@ -91,6 +93,10 @@ func (c *Client) send(ctx context.Context, r *request) (*http.Response, error) {
 	outgoing, err := http.NewRequestWithContext(ctx, r.method, strings.TrimRight(c.URL, "/")+"/api/v1"+r.path, bytes.NewReader(r.body))
 	if err != nil || outgoing.URL.Scheme != "http" && outgoing.URL.Scheme != "https" {
 		return nil, final{fmt.Errorf("%q is not an http or https URL", c.URL)}
+	}
+	if r.stream != nil {
+		body, size := r.stream()
+		outgoing.Body, outgoing.GetBody, outgoing.ContentLength = io.NopCloser(body), nil, size
 	}
 	outgoing.Header = r.header.Clone()
 	outgoing.Header.Set("Authorization", "Bearer "+strings.TrimSpace(c.Key))

@@ -51,3 +51,9 @@ func (c *Client) WriteStdin(ctx context.Context, sandbox, id string, data []byte
 		}
 	}
 }
+
+// ResizeTerminal sets the size of the terminal of a command that was started with one.
+func (c *Client) ResizeTerminal(ctx context.Context, sandbox, id string, size TerminalSize) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, commandPath(sandbox, id)+"/resize", size)
+	return err
+}

@@ -63,6 +63,20 @@ type follower struct {
 }
 
 func (f *follower) read(body io.Reader, progress func()) error {
+	return readEvents(body, func(id, event string, data []byte) error {
+		if err := f.dispatch(event, data); err != nil {
+			return err
+		}
+		if id != "" {
+			f.request.header.Set("Last-Event-ID", id)
+		}
+		progress()
+		return nil
+	})
+}
+
+// readEvents passes on each server-sent event, up to and including EventExit. A keepalive has no name.
+func readEvents(body io.Reader, use func(id, event string, data []byte) error) error {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxEventBytes)
 	var id, event string
@@ -77,13 +91,9 @@ func (f *follower) read(body io.Reader, progress func()) error {
 		case string(field) == "data":
 			data = append(data[:0], value...)
 		case len(lines.Bytes()) == 0:
-			if err := f.dispatch(event, data); err != nil || event == EventExit {
+			if err := use(id, event, data); err != nil || event == EventExit {
 				return err
 			}
-			if id != "" {
-				f.request.header.Set("Last-Event-ID", id)
-			}
-			progress()
 			id, event = "", ""
 		}
 	}

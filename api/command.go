@@ -16,8 +16,27 @@ type RunCommand struct {
 	Stdin          string            `json:"stdin,omitempty"`
 	StdinBase64    []byte            `json:"stdin_base64,omitempty" doc:"Standard input that is not text."`
 	OpenStdin      bool              `json:"open_stdin,omitempty" doc:"Keep standard input open for later writes."`
+	Terminal       *TerminalSize     `json:"terminal,omitempty" doc:"Give it a terminal of this size. Its input stays open, all its output is stdout, and with no cmd or argv it is the user's login shell."`
 	TimeoutSeconds float64           `json:"timeout_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Kill the process tree after this long. 0 is no limit."`
 	Background     bool              `json:"background,omitempty" doc:"Answer once the command has started."`
+}
+
+// LoginShell is a Cmd that runs the user's own shell, as a login would.
+const LoginShell = `export SHELL=/bin/sh; while IFS=: read -r name _ _ _ _ _ shell; do [ "$name" = "$USER" ] && [ -x "$shell" ] && SHELL=$shell; done </etc/passwd; exec "$SHELL" -l`
+
+// TerminalSize is in characters.
+type TerminalSize struct {
+	Rows    uint16 `json:"rows" minimum:"1" maximum:"65535"`
+	Columns uint16 `json:"columns" minimum:"1" maximum:"65535"`
+}
+
+// SocketMessage is a text message from a command's WebSocket.
+type SocketMessage struct {
+	// Type is EventStart or EventExit, with Command; EventGap; or EventError.
+	Type      string   `json:"type"`
+	Command   *Command `json:"command,omitempty"`
+	LostBytes uint64   `json:"lost_bytes,omitempty"`
+	Problem   *Problem `json:"problem,omitempty"`
 }
 
 // Reason says why a command ended.
@@ -37,6 +56,7 @@ type Command struct {
 	ID         string    `json:"id"`
 	Running    bool      `json:"running"`
 	Summary    string    `json:"summary,omitempty" doc:"The start of the command line."`
+	Terminal   bool      `json:"terminal,omitempty"`
 	PID        int       `json:"pid,omitempty"`
 	StartedAt  time.Time `json:"started_at,omitzero" required:"false"`
 	ExitCode   *int      `json:"exit_code" doc:"128 plus the number after a signal. Null while running, and when the sandbox was lost."`

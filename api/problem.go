@@ -47,6 +47,15 @@ const (
 	CodeTooManyCommands     Code = "too_many_commands"
 	CodeStdinClosed         Code = "stdin_closed"
 	CodeStdinFull           Code = "stdin_full"
+	CodeFileNotFound        Code = "file_not_found"
+	CodeFileExists          Code = "file_exists"
+	CodeFileChanged         Code = "file_changed"
+	CodeWrongFileType       Code = "wrong_file_type"
+	CodeDirectoryNotEmpty   Code = "directory_not_empty"
+	CodeFileRefused         Code = "file_refused"
+	CodeNoSpace             Code = "no_space"
+	CodeTooManyTransfers    Code = "too_many_transfers"
+	CodeRangeNotSatisfiable Code = "range_not_satisfiable"
 	CodeCredentialNotFound  Code = "credential_not_found"
 	CodeGuestFault          Code = "guest_fault"
 	CodeUnavailable         Code = "unavailable"
@@ -93,6 +102,15 @@ var codes = map[Code]struct {
 	CodeTooManyCommands:     {http.StatusTooManyRequests, true},
 	CodeStdinClosed:         {http.StatusConflict, false},
 	CodeStdinFull:           {http.StatusTooManyRequests, true},
+	CodeFileNotFound:        {http.StatusNotFound, false},
+	CodeFileExists:          {http.StatusConflict, false},
+	CodeFileChanged:         {http.StatusConflict, true},
+	CodeWrongFileType:       {http.StatusConflict, false},
+	CodeDirectoryNotEmpty:   {http.StatusConflict, false},
+	CodeFileRefused:         {http.StatusUnprocessableEntity, false},
+	CodeNoSpace:             {http.StatusInsufficientStorage, false},
+	CodeTooManyTransfers:    {http.StatusTooManyRequests, true},
+	CodeRangeNotSatisfiable: {http.StatusRequestedRangeNotSatisfiable, false},
 	CodeCredentialNotFound:  {http.StatusNotFound, false},
 	CodeGuestFault:          {http.StatusBadGateway, false},
 	CodeUnavailable:         {http.StatusServiceUnavailable, true},

@@ -13,6 +13,9 @@ import (
 // sink it returns once the command has started. Commands live in the guest, so a
 // caller that goes away does not end one.
 func (s *Service) RunCommand(ctx context.Context, caller Caller, sandbox string, run api.RunCommand, sink Sink) (api.Command, error) {
+	if run.Terminal != nil && run.Cmd == "" && len(run.Argv) == 0 {
+		run.Cmd = api.LoginShell
+	}
 	if err := checkCommand(run); err != nil {
 		return api.Command{}, err
 	}
@@ -27,6 +30,9 @@ func (s *Service) RunCommand(ctx context.Context, caller Caller, sandbox string,
 	start := agent.Start{
 		ID: once.Subject, Shell: run.Cmd, Argv: run.Argv, Cwd: run.Cwd, Env: run.Env, User: run.User,
 		Timeout: seconds(run.TimeoutSeconds), OpenStdin: run.OpenStdin, Follow: sink != nil,
+	}
+	if size := run.Terminal; size != nil {
+		start.Terminal, start.Rows, start.Columns = true, size.Rows, size.Columns
 	}
 	stdin := append([]byte(run.Stdin), run.StdinBase64...)
 	if sink != nil {
@@ -97,6 +103,16 @@ func (s *Service) SignalCommand(ctx context.Context, caller Caller, sandbox, id,
 	})
 }
 
+// ResizeTerminal sets the size of a command's terminal.
+func (s *Service) ResizeTerminal(ctx context.Context, caller Caller, sandbox, id string, size api.TerminalSize) error {
+	if size.Rows == 0 || size.Columns == 0 {
+		return invalid("rows and columns must be from 1 to 65535")
+	}
+	return s.withGuest(ctx, caller, sandbox, func(guest agent.Client) error {
+		return guest.Resize(ctx, agent.Resize{ID: id, Rows: size.Rows, Columns: size.Columns})
+	})
+}
+
 func (s *Service) withGuest(ctx context.Context, caller Caller, sandbox string, try func(agent.Client) error) error {
 	g, err := s.guest(ctx, caller, sandbox)
 	if err != nil {
@@ -122,7 +138,7 @@ func (s *Service) onceInGuest(ctx context.Context, caller Caller, sandbox string
 
 func describeCommand(id string, status agent.Status) api.Command {
 	command := api.Command{
-		ID: id, Running: status.Reason == "", Summary: status.Summary, PID: status.PID, StartedAt: time.Unix(0, status.StartedAt).UTC(),
+		ID: id, Running: status.Reason == "", Summary: status.Summary, Terminal: status.Terminal, PID: status.PID, StartedAt: time.Unix(0, status.StartedAt).UTC(),
 		Reason: api.Reason(status.Reason), Signal: agent.SignalName(status.Signal), DurationMS: status.Duration.Milliseconds(),
 	}
 	if !command.Running {

@@ -28,6 +28,14 @@ var refusals = map[agent.Code]api.Code{
 	agent.CodeTooManyCommands:    api.CodeTooManyCommands,
 	agent.CodeStdinClosed:        api.CodeStdinClosed,
 	agent.CodeStdinFull:          api.CodeStdinFull,
+	agent.CodeFileNotFound:       api.CodeFileNotFound,
+	agent.CodeFileExists:         api.CodeFileExists,
+	agent.CodeFileChanged:        api.CodeFileChanged,
+	agent.CodeWrongFileType:      api.CodeWrongFileType,
+	agent.CodeDirectoryNotEmpty:  api.CodeDirectoryNotEmpty,
+	agent.CodeFileRefused:        api.CodeFileRefused,
+	agent.CodeNoSpace:            api.CodeNoSpace,
+	agent.CodeTooManyTransfers:   api.CodeTooManyTransfers,
 }
 
 // guest is one request's dealings with a running sandbox's agent.
@@ -44,6 +52,8 @@ type guest struct {
 
 // callerError marks a failure on the caller's side, which no retry mends.
 type callerError struct{ error }
+
+func (e callerError) Unwrap() error { return e.error }
 
 func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, error) {
 	row, err := s.owned(ctx, caller, id)

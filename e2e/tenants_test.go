@@ -21,12 +21,16 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 	document := decode[struct{ Paths map[string]map[string]any }](t, request(t, http.MethodGet, "/openapi.json", "", "Authorization", ""), http.StatusOK)
 	Contains(t, "the document", string(Must(json.Marshal(document))(t)), "/sandboxes/{id}/commands/{cid}/events")
 
-	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "{id}": `{}`, "network": `{"allow": ["*"]}`, "rollback": `{"snapshot": "mine"}`}
+	bodies := map[string]string{"commands": `{"cmd": "touch /intruder"}`, "signal": `{"signal": "KILL"}`, "{id}": `{}`, "network": `{"allow": ["*"]}`, "rollback": `{"snapshot": "mine"}`,
+		"resize": `{"rows": 1, "columns": 1}`, "mkdir": `{"path": "/intruder"}`, "move": `{"path": "/root", "to": "/intruder"}`}
 	snapshot, volume := Must(client.CreateSnapshot(t.Context(), sandbox, api.CreateSnapshot{Name: "mine"}))(t).ID, createVolume(t, "mine")
 	absent := map[string]api.Code{"{id}": api.CodeSandboxNotFound, "{snapshot}": api.CodeSnapshotNotFound, "{volume}": api.CodeVolumeNotFound}
 	for pattern, operations := range document.Paths {
 		for method := range operations {
 			path := strings.NewReplacer("{id}", sandbox, "{cid}", command, "{snapshot}", snapshot, "{volume}", volume.Name).Replace(pattern)
+			if strings.Contains(pattern, "/files") && method != "post" {
+				path += "?path=/intruder"
+			}
 			as := func(authorization string) *http.Response {
 				return request(t, strings.ToUpper(method), path, bodies[filepath.Base(pattern)], "Authorization", authorization)
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/guest/boot"
+	"github.com/yurt-sandbox/yurt/guest/files"
 	"github.com/yurt-sandbox/yurt/guest/process"
 	"github.com/yurt-sandbox/yurt/guest/trust"
 )
@@ -32,7 +33,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("prepare for commands: %w", err)
 	}
-	stores := trust.Prepare("/")
+	shared := call{commands: commands, stores: trust.Prepare("/"), files: &files.Server{}}
 	listener, err := net.Listen("tcp4", net.JoinHostPort(agent.GuestIP, strconv.Itoa(agent.Port)))
 	if err != nil {
 		return err
@@ -44,11 +45,12 @@ func Run() error {
 			time.Sleep(50 * time.Millisecond)
 			continue
 		}
-		go serve(conn.(*net.TCPConn), commands, stores)
+		go shared.serve(conn.(*net.TCPConn))
 	}
 }
 
-func serve(conn *net.TCPConn, commands *process.Table, stores *trust.Stores) {
+func (c call) serve(conn *net.TCPConn) {
+	c.host = conn
 	defer conn.Close()
 	// The agent runs commands as root, so the guest's own users may not call it.
 	if conn.RemoteAddr().(*net.TCPAddr).IP.String() != agent.HostIP {
@@ -66,7 +68,7 @@ func serve(conn *net.TCPConn, commands *process.Table, stores *trust.Stores) {
 		if err != nil {
 			return
 		}
-		result, err := call{conn, commands, stores}.run(request)
+		result, err := c.run(request)
 		if _, err := conn.Write(finalFrame(result, err)); err != nil {
 			return
 		}

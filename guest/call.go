@@ -9,6 +9,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/guest/boot"
+	"github.com/yurt-sandbox/yurt/guest/files"
 	"github.com/yurt-sandbox/yurt/guest/output"
 	"github.com/yurt-sandbox/yurt/guest/process"
 	"github.com/yurt-sandbox/yurt/guest/trust"
@@ -19,6 +20,7 @@ type call struct {
 	host     net.Conn
 	commands *process.Table
 	stores   *trust.Stores
+	files    *files.Server
 }
 
 func (c call) run(r agent.Request) (any, error) {
@@ -42,6 +44,8 @@ func (c call) run(r agent.Request) (any, error) {
 		return nil, nil
 	case r.Mount != nil:
 		return nil, boot.MountVolume(r.Mount.Drive, r.Mount.Bytes, r.Mount.Path)
+	case r.File != nil:
+		return c.file(*r.File, r.Data)
 	case r.Start != nil:
 		command, reader, err := c.commands.Start(*r.Start, r.Data)
 		if err != nil {

@@ -23,6 +23,7 @@ type Stream struct {
 	Started   func(Status) error
 	Output    func(Output) error
 	Keepalive func() error
+	File      func(FileEvent) error
 }
 
 // Hello checks that the agent is up and speaks this protocol.
@@ -148,7 +149,7 @@ func (c Client) call(ctx context.Context, request Request, stream Stream, result
 			refusal = &Error{}
 			return decode(frame, refusal)
 		default:
-			if request.Attach == nil && (request.Start == nil || !request.Start.Follow) {
+			if request.Attach == nil && request.File == nil && (request.Start == nil || !request.Start.Follow) {
 				return fmt.Errorf("%w: a stream in answer to a single call", ErrProtocol)
 			}
 			return stream.deliver(frame)
@@ -178,6 +179,12 @@ func (s Stream) deliver(frame Frame) error {
 			return err
 		}
 		return s.Output(output)
+	case KindFile:
+		var event FileEvent
+		if err := decode(frame, &event); err != nil || s.File == nil {
+			return err
+		}
+		return s.File(event)
 	case KindKeepalive:
 		if s.Keepalive == nil {
 			return nil

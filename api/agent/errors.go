@@ -24,6 +24,14 @@ const (
 	CodeTooManyCommands    Code = "too_many_commands"
 	CodeStdinClosed        Code = "stdin_closed"
 	CodeStdinFull          Code = "stdin_full"
+	CodeFileNotFound       Code = "file_not_found"
+	CodeFileExists         Code = "file_exists"
+	CodeFileChanged        Code = "file_changed"
+	CodeWrongFileType      Code = "wrong_file_type"
+	CodeDirectoryNotEmpty  Code = "directory_not_empty"
+	CodeFileRefused        Code = "file_refused"
+	CodeNoSpace            Code = "no_space"
+	CodeTooManyTransfers   Code = "too_many_transfers"
 	CodeFault              Code = "guest_fault"
 )
 

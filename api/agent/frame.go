@@ -37,6 +37,7 @@ const (
 	KindKeepalive
 	KindResult
 	KindError
+	KindFile
 )
 
 // Bounds on a frame's payload.
@@ -78,7 +79,7 @@ func ReadFrame(r io.Reader, limit int) (Frame, error) {
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return nil, err
 	}
-	if kind := Kind(header[0]); kind < KindRequest || kind > KindError {
+	if kind := Kind(header[0]); kind < KindRequest || kind > KindFile {
 		return nil, fmt.Errorf("%w: unknown frame kind %d", ErrProtocol, kind)
 	}
 	size := int(binary.BigEndian.Uint32(header[1:]))

@@ -20,6 +20,7 @@ type Request struct {
 	Flush    *struct{} `json:"flush,omitempty"`
 	Inherit  *Inherit  `json:"inherit,omitempty"`
 	Mount    *Mount    `json:"mount,omitempty"`
+	File     *File     `json:"file,omitempty"`
 	Start    *Start    `json:"start,omitempty"`
 	Attach   *Attach   `json:"attach,omitempty"`
 	Get      *Target   `json:"get,omitempty"`
@@ -28,7 +29,7 @@ type Request struct {
 	Signal   *Signal   `json:"signal,omitempty"`
 	Resize   *Resize   `json:"resize,omitempty"`
 
-	// Data is standard input for Start and Input. It travels outside the JSON.
+	// Data is standard input for Start and Input, or part of an upload. It travels outside the JSON.
 	Data []byte `json:"-"`
 }
 
@@ -99,6 +100,9 @@ type Start struct {
 	Timeout   time.Duration     `json:"timeout,omitempty"`
 	OpenStdin bool              `json:"open_stdin,omitempty"`
 	Terminal  bool              `json:"terminal,omitempty"`
+	// Rows and Columns, if set, are the terminal's first size.
+	Rows    uint16 `json:"rows,omitempty"`
+	Columns uint16 `json:"columns,omitempty"`
 	// Follow attaches the caller before the first byte of output is written.
 	Follow bool `json:"follow,omitempty"`
 	// Unlisted commands are forgotten when they end.
@@ -152,6 +156,7 @@ const (
 type Status struct {
 	ID        string        `json:"id"`
 	Summary   string        `json:"summary"`
+	Terminal  bool          `json:"terminal,omitempty"`
 	PID       int           `json:"pid"`
 	StartedAt int64         `json:"started_at"`
 	Reason    Reason        `json:"reason,omitempty"`

@@ -66,7 +66,7 @@ func (in *stdinInput) Resolve(ctx huma.Context) []error {
 func (s *server) routeCommands() {
 	const commands, command = "/sandboxes/{id}/commands", "/sandboxes/{id}/commands/{cid}"
 	responses := func(content map[string]*huma.MediaType) map[string]*huma.Response {
-		content[eventStreamType] = &huma.MediaType{Schema: s.eventSchema()}
+		content[eventStreamType] = &huma.MediaType{Schema: s.commandEventsSchema()}
 		return map[string]*huma.Response{"200": {Description: "OK", Content: content}, "default": s.problemResponse()}
 	}
 	route(s, huma.Operation{
@@ -102,7 +102,7 @@ func (s *server) routeCommands() {
 		return nil, s.service.WriteStdin(ctx, in.on(caller), in.Sandbox, in.Command, in.data, in.Close)
 	})
 	s.api.OpenAPI().Paths[command+"/stdin"].Post.RequestBody = &huma.RequestBody{
-		Content: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}},
+		Content: map[string]*huma.MediaType{bytesType: {Schema: binarySchema}},
 	}
 }
 
@@ -110,7 +110,7 @@ func (s *server) runCommand(ctx context.Context, caller controlplane.Caller, in 
 	caller = in.on(caller)
 	if strings.Contains(in.Accept, eventStreamType) {
 		// The caller who streams sees the start event at once, so background adds nothing.
-		return stream(ctx, true, func(sink controlplane.Sink) (api.Command, error) {
+		return stream(ctx, true, func(sink *eventSink) (any, error) {
 			return s.service.RunCommand(ctx, caller, in.Sandbox, in.Body, sink)
 		}), nil
 	}
@@ -133,7 +133,7 @@ func (s *server) followCommand(ctx context.Context, caller controlplane.Caller, 
 			return nil, api.Problemf(api.CodeInvalidRequest, "Last-Event-ID is %.64q, and must be the id of one of this command's events", in.LastEventID)
 		}
 	}
-	return stream(ctx, false, func(sink controlplane.Sink) (api.Command, error) {
+	return stream(ctx, false, func(sink *eventSink) (any, error) {
 		return s.service.FollowCommand(ctx, caller, in.Sandbox, in.Command, offset, sink)
 	}), nil
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,7 +15,6 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
-	"github.com/yurt-sandbox/yurt/controlplane"
 )
 
 const (
@@ -22,8 +23,8 @@ const (
 	abandonAfter = 15 * time.Minute
 )
 
-// eventSink writes a command as server-sent events. An event's id is the offset
-// after it, in the two streams together.
+// eventSink writes a command or a watch as server-sent events. The id of a command's
+// event is the offset after it, in the two streams together.
 type eventSink struct {
 	w         http.ResponseWriter
 	withStart bool
@@ -32,13 +33,13 @@ type eventSink struct {
 }
 
 // stream answers with a problem document if follow fails before the first event.
-func stream(ctx context.Context, withStart bool, follow func(controlplane.Sink) (api.Command, error)) *huma.StreamResponse {
+func stream(ctx context.Context, withStart bool, follow func(*eventSink) (end any, _ error)) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(huma.Context) {
 		e := exchangeOf(ctx)
 		sink := &eventSink{w: e.w, withStart: withStart}
-		switch command, err := follow(sink); {
+		switch end, err := follow(sink); {
 		case err == nil:
-			_ = sink.send(api.EventExit, "", command)
+			_ = sink.send(api.EventExit, "", end)
 		case sink.open:
 			_ = sink.send(api.EventError, "", e.problem(ctx, err))
 		default:
@@ -47,13 +48,15 @@ func stream(ctx context.Context, withStart bool, follow func(controlplane.Sink) 
 	}}
 }
 
-func (s *eventSink) Started(command api.Command) error {
+func (s *eventSink) Started(command api.Command) error { return s.begin(command) }
+
+func (s *eventSink) begin(subject any) error {
 	s.open = true
 	s.w.Header().Set("Content-Type", eventStreamType)
 	s.w.Header().Set("Cache-Control", "no-store")
 	s.w.Header().Set("X-Accel-Buffering", "no")
 	if s.withStart {
-		return s.send(api.EventStart, "", command)
+		return s.send(api.EventStart, "", subject)
 	}
 	return s.write(nil)
 }
@@ -70,7 +73,12 @@ func (s *eventSink) Gap(lost, offset uint64) error {
 	return s.send(api.EventGap, strconv.FormatUint(offset, 10), api.Gap{LostBytes: lost})
 }
 
-func (s *eventSink) Keepalive() error { return s.write([]byte(": keepalive\n\n")) }
+func (s *eventSink) Keepalive() error {
+	if !s.open {
+		return nil
+	}
+	return s.write([]byte(": keepalive\n\n"))
+}
 
 func (s *eventSink) send(event, id string, data any) error {
 	s.buffer.Reset()
@@ -96,20 +104,21 @@ func (s *eventSink) write(data []byte) error {
 	return control.Flush()
 }
 
-func (s *server) eventSchema() *huma.Schema {
-	event := func(name string, data *huma.Schema) *huma.Schema {
-		return &huma.Schema{Type: huma.TypeObject, Required: []string{"event", "data"}, Properties: map[string]*huma.Schema{
+func (s *server) commandEventsSchema() *huma.Schema {
+	return eventsSchema(map[string]*huma.Schema{
+		api.EventStart: schemaOf[api.Command](s), api.EventStdout: schemaOf[api.Output](s), api.EventStderr: schemaOf[api.Output](s),
+		api.EventGap: schemaOf[api.Gap](s), api.EventExit: schemaOf[api.Command](s), api.EventError: schemaOf[Problem](s),
+	})
+}
+
+func eventsSchema(events map[string]*huma.Schema) *huma.Schema {
+	var each []*huma.Schema
+	for _, name := range slices.Sorted(maps.Keys(events)) {
+		each = append(each, &huma.Schema{Type: huma.TypeObject, Required: []string{"event", "data"}, Properties: map[string]*huma.Schema{
 			"id":    {Type: huma.TypeString},
 			"event": {Type: huma.TypeString, Enum: []any{name}},
-			"data":  data,
-		}}
+			"data":  events[name],
+		}})
 	}
-	return &huma.Schema{Type: huma.TypeArray, Description: "Server-sent events, whose data is JSON.", Items: &huma.Schema{OneOf: []*huma.Schema{
-		event(api.EventStart, schemaOf[api.Command](s)),
-		event(api.EventStdout, schemaOf[api.Output](s)),
-		event(api.EventStderr, schemaOf[api.Output](s)),
-		event(api.EventGap, schemaOf[api.Gap](s)),
-		event(api.EventExit, schemaOf[api.Command](s)),
-		event(api.EventError, schemaOf[Problem](s)),
-	}}}
+	return &huma.Schema{Type: huma.TypeArray, Description: "Server-sent events, whose data is JSON.", Items: &huma.Schema{OneOf: each}}
 }

@@ -73,6 +73,8 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeSnapshots()
 	s.routeVolumes()
 	s.routeCommands()
+	s.routeTerminals()
+	s.routeFiles()
 	s.routeEgress()
 	s.routeCredentials()
 
@@ -123,10 +125,9 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 // authenticate guards every operation, before its body is read.
 func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	e := exchangeOf(ctx.Context())
-	scheme, key, _ := strings.Cut(ctx.Header("Authorization"), " ")
 	var err error = api.Problemf(api.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY`")
-	if strings.EqualFold(scheme, "Bearer") {
-		e.caller.Identity, err = s.service.Authenticate(ctx.Context(), strings.TrimSpace(key))
+	if key := bearer(ctx.Header("Authorization")); key != "" {
+		e.caller.Identity, err = s.service.Authenticate(ctx.Context(), key)
 	}
 	r, _ := humago.Unwrap(ctx)
 	if err == nil && r.ContentLength >= ctx.Operation().MaxBodyBytes {
@@ -143,6 +144,13 @@ func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	// Bodies are JSON whatever they are called, since curl -d calls them a form.
 	r.Header.Set("Content-Type", "application/json")
 	next(ctx)
+}
+
+func bearer(authorization string) string {
+	if scheme, key, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(key)
+	}
+	return ""
 }
 
 // route registers an operation whose errors become problem documents.

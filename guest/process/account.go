@@ -8,31 +8,32 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
-type account struct {
+// Account is one of the guest's users.
+type Account struct {
 	syscall.Credential
-	name, home string
+	Name, Home string
 }
 
-// lookupAccount takes a name or a uid. Root needs no entry, so that a command
+// LookupAccount takes a name or a uid. Root needs no entry, so that a command
 // can still run in an image without /etc/passwd, or repair a broken one.
-func lookupAccount(name string) (account, error) {
+func LookupAccount(name string) (Account, error) {
 	if name == "" || name == "root" || name == "0" {
-		return account{name: "root", home: "/root"}, nil
+		return Account{Name: "root", Home: "/root"}, nil
 	}
 	entry, err := user.Lookup(name)
 	if err != nil {
 		entry, err = user.LookupId(name)
 	}
 	if err != nil {
-		return account{}, agent.Errorf(agent.CodeUserNotFound, "the sandbox has no user %q in /etc/passwd", name)
+		return Account{}, agent.Errorf(agent.CodeUserNotFound, "the sandbox has no user %q in /etc/passwd", name)
 	}
-	found := account{name: entry.Username, home: entry.HomeDir}
+	found := Account{Name: entry.Username, Home: entry.HomeDir}
 	groups, _ := entry.GroupIds() // Without /etc/group there is still the primary group.
 	ids := make([]uint32, 0, 2+len(groups))
 	for _, text := range append([]string{entry.Uid, entry.Gid}, groups...) {
 		id, err := strconv.ParseUint(text, 10, 32)
 		if err != nil {
-			return account{}, agent.Errorf(agent.CodeUserNotFound, "user %q has the malformed id %q", name, text)
+			return Account{}, agent.Errorf(agent.CodeUserNotFound, "user %q has the malformed id %q", name, text)
 		}
 		ids = append(ids, uint32(id))
 	}

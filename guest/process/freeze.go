@@ -57,6 +57,15 @@ func (t *Table) Thaw(at int64) error {
 	return os.WriteFile(workloadPath+"/cgroup.freeze", []byte("0"), 0)
 }
 
+// AwaitThaw returns once the commands are not frozen.
+func (t *Table) AwaitThaw() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.frozen {
+		t.thawed.Wait()
+	}
+}
+
 // returnPatience is how long after a thaw a stream that the sleep cut off has to come back.
 const returnPatience = 5 * time.Second
 

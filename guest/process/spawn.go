@@ -20,7 +20,7 @@ type plan struct {
 	executable string
 	argv, env  []string
 	cwd        string
-	account    account
+	account    Account
 }
 
 func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
@@ -64,16 +64,16 @@ func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
 		exited:  exited,
 		started: started,
 		cgroup:  group,
-		status:  agent.Status{ID: spec.ID, Summary: summarize(spec), PID: pid, StartedAt: started.UnixNano()},
+		status:  agent.Status{ID: spec.ID, Summary: summarize(spec), Terminal: spec.Terminal, PID: pid, StartedAt: started.UnixNano()},
 	}, nil
 }
 
 func (t *Table) resolve(spec agent.Start) (plan, error) {
-	account, err := lookupAccount(spec.User)
+	account, err := LookupAccount(spec.User)
 	if err != nil {
 		return plan{}, err
 	}
-	env := map[string]string{"PATH": defaultPath, "HOME": account.home, "USER": account.name, "LOGNAME": account.name, "LANG": "C.UTF-8"}
+	env := map[string]string{"PATH": defaultPath, "HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name, "LANG": "C.UTF-8"}
 	if spec.Terminal {
 		env["TERM"] = "xterm-256color"
 	}
@@ -85,7 +85,7 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 	for name, value := range env {
 		p.env = append(p.env, name+"="+value)
 	}
-	if p.cwd, err = workingDirectory(spec.Cwd, account.home); err != nil {
+	if p.cwd, err = workingDirectory(spec.Cwd, account.Home); err != nil {
 		return plan{}, err
 	}
 	if spec.Shell != "" {
@@ -158,7 +158,7 @@ func (p plan) explain(err error) error {
 	case errors.Is(err, syscall.ENOENT):
 		return agent.Errorf(agent.CodeExecutableNotFound, "%q needs an interpreter or loader that the sandbox lacks; check its #! line", p.executable)
 	case errors.Is(err, syscall.EACCES):
-		return agent.Errorf(agent.CodeStartFailed, "permission denied: %s may not execute %q, or may not enter %q", p.account.name, p.executable, p.cwd)
+		return agent.Errorf(agent.CodeStartFailed, "permission denied: %s may not execute %q, or may not enter %q", p.account.Name, p.executable, p.cwd)
 	case errors.Is(err, syscall.E2BIG):
 		return agent.Errorf(agent.CodeInvalid, "an argument or variable is over Linux's limit of 128 KiB, or all are over 2 MiB; send the data as stdin")
 	default:

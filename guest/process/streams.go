@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -25,11 +26,11 @@ type streams struct {
 
 var buffers = sync.Pool{New: func() any { return new([output.MaxChunk]byte) }}
 
-func openStreams(spec agent.Start, hasInput bool, owner account) (*streams, error) {
+func openStreams(spec agent.Start, hasInput bool, owner Account) (*streams, error) {
 	s := &streams{terminal: spec.Terminal}
 	var err error
 	if spec.Terminal {
-		err = s.openTerminal()
+		err = s.openTerminal(cmp.Or(spec.Rows, 24), cmp.Or(spec.Columns, 80))
 	} else {
 		err = s.openPipes(hasInput || spec.OpenStdin)
 	}
@@ -65,7 +66,7 @@ func (s *streams) openPipes(withStdin bool) (err error) {
 	return err
 }
 
-func (s *streams) openTerminal() error {
+func (s *streams) openTerminal(rows, columns uint16) error {
 	master, slave, err := pty.Open()
 	if err != nil {
 		return err
@@ -80,7 +81,7 @@ func (s *streams) openTerminal() error {
 	err = syscall.SetNonblock(fd, true)
 	s.stdout = os.NewFile(uintptr(fd), "terminal")
 	s.stdin = s.stdout
-	return errors.Join(err, setTerminalSize(slave, 24, 80))
+	return errors.Join(err, setTerminalSize(slave, rows, columns))
 }
 
 // setTerminalSize avoids File.Fd, which would make the file blocking.

@@ -1,0 +1,132 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+)
+
+// FileVerb says what a File request does.
+type FileVerb string
+
+// The verbs. Read and Pack stream bytes, and Watch streams changes.
+const (
+	FileStat   FileVerb = "stat"
+	FileList   FileVerb = "list"
+	FileMkdir  FileVerb = "mkdir"
+	FileMove   FileVerb = "move"
+	FileRemove FileVerb = "remove"
+	FileRead   FileVerb = "read"
+	FilePack   FileVerb = "pack"
+	FileWatch  FileVerb = "watch"
+	// Write and Unpack take their bytes in parts, each a call with the same Token.
+	FileWrite  FileVerb = "write"
+	FileUnpack FileVerb = "unpack"
+	// FileAbort gives up the upload of a Token.
+	FileAbort FileVerb = "abort"
+)
+
+// File is a request about the guest's files. Paths are bytes, since they need not be UTF-8.
+type File struct {
+	Verb FileVerb `json:"verb"`
+	// Path, if it is relative, starts at User's home.
+	Path []byte `json:"path,omitempty"`
+	// User owns what is made.
+	User string `json:"user,omitempty"`
+	// Token makes a change happen once.
+	Token string `json:"token,omitempty"`
+	// To is where a move ends, and the name that a list starts after.
+	To   []byte  `json:"to,omitempty"`
+	Mode *uint32 `json:"mode,omitempty"`
+	// Force lets a remove or a watch recurse, and a move replace.
+	Force bool `json:"force,omitempty"`
+	// Offset is where a part or a read starts. A negative one counts from the end.
+	Offset int64 `json:"offset,omitempty"`
+	// Length is the most to read or list, or an upload's whole size. 0 is not known.
+	Length int64 `json:"length,omitempty"`
+	Last   bool  `json:"last,omitempty"`
+	// Version, if set, is what the file must still have for a read to go on.
+	Version string `json:"version,omitempty"`
+}
+
+// Entry describes a file.
+type Entry struct {
+	Path     []byte      `json:"path"`
+	Mode     fs.FileMode `json:"mode"`
+	Size     int64       `json:"size"`
+	UID      uint32      `json:"uid"`
+	GID      uint32      `json:"gid"`
+	Owner    string      `json:"owner,omitempty"`
+	Group    string      `json:"group,omitempty"`
+	Modified int64       `json:"modified"`
+	Target   []byte      `json:"target,omitempty"`
+	Version  string      `json:"version,omitempty"`
+}
+
+// FileResult has the file that a request was about, or the entries of a list.
+type FileResult struct {
+	Entries Entries `json:"entries,omitempty"`
+	More    bool    `json:"more,omitempty"`
+}
+
+// maxEntries is the longest page of a list.
+const maxEntries = 1000
+
+// Entries are counted as they are decoded, since an empty one costs a guest three bytes.
+type Entries []Entry
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *Entries) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if first, err := decoder.Token(); err != nil || first != json.Delim('[') {
+		return errors.New("entries must be a list")
+	}
+	for *e = nil; decoder.More(); {
+		if len(*e) == maxEntries {
+			return errors.New("there are too many entries")
+		}
+		*e = append(*e, Entry{})
+		if err := decoder.Decode(&(*e)[len(*e)-1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// FileEvent starts each stream, with Entry set. In a watch, changes follow.
+type FileEvent struct {
+	Entry  *Entry `json:"entry,omitempty"`
+	Change string `json:"change,omitempty"`
+	Path   []byte `json:"path,omitempty"`
+}
+
+// The changes of a FileEvent.
+const (
+	ChangeCreate     = "create"
+	ChangeWrite      = "write"
+	ChangeAttributes = "attributes"
+	ChangeRemove     = "remove"
+	ChangeGap        = "gap"
+)
+
+// Changes lists them all.
+var Changes = []string{ChangeCreate, ChangeWrite, ChangeAttributes, ChangeRemove, ChangeGap}
+
+// Span is the bytes that a read's Offset and Length take of a file of this size.
+func Span(offset, length, size int64) (start, count int64) {
+	if start = min(offset, size); offset < 0 {
+		start = max(0, size+offset)
+	}
+	if count = size - start; length > 0 {
+		count = min(count, length)
+	}
+	return start, count
+}
+
+// File makes a request about files. data is a part of an upload.
+func (c Client) File(ctx context.Context, file File, data []byte, stream Stream) (result FileResult, err error) {
+	err = c.call(ctx, Request{File: &file, Data: data}, stream, &result)
+	return result, err
+}
