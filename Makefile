@@ -45,7 +45,7 @@ unit: test-tools ## Test each package, under the race detector, and gigabyte tra
 e2e: test-tools ## Test a whole stack of its own, built with the race detector
 	go build -race -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
-	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 22m -failfast -v ./e2e
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 30m -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e

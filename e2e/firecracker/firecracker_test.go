@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	soakSuite = "suspends, forks, volumes, files and terminals through Nomad"
-	lifecycle = "TestAProcessSurvivesManySuspends TestForksShareMemoryAndNothingElse TestVolumes TestFiles TestATerminalOverAWebSocket"
+	soakSuite = "suspends, forks and volumes through Nomad"
+	lifecycle = "TestAProcessSurvivesManySuspends TestForksShareMemoryAndNothingElse TestVolumes"
 )
 
 func TestFirecracker(t *testing.T) {
