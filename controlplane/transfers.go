@@ -66,7 +66,7 @@ func (s *Service) Upload(ctx context.Context, caller Caller, sandbox string, upl
 			return api.File{}, err
 		}
 		switch {
-		case readErr == io.EOF:
+		case errors.Is(readErr, io.EOF):
 			file.Last = true
 			return oneFile(g.file(ctx, file, part))
 		case api.CodeOf(readErr) != "":

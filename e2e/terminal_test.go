@@ -26,13 +26,13 @@ type screen struct {
 	next  func() ([]byte, error)
 }
 
-// expect returns what came before the pattern's next match, and that match.
-func (s *screen) expect(t *testing.T, pattern string) string {
+// expect reads on to the pattern's next match.
+func (s *screen) expect(t *testing.T, pattern string) {
 	t.Helper()
 	for {
 		if match := regexp.MustCompile(pattern).FindStringIndex(s.shown[s.seen:]); match != nil {
 			s.seen += match[1]
-			return s.shown[s.seen-match[1] : s.seen]
+			return
 		}
 		more, err := s.next()
 		if s.shown += string(more); err != nil {
@@ -64,8 +64,10 @@ func TestATerminalOverAWebSocket(t *testing.T) {
 	press := func(keys string) { Check(t, conn.WriteMessage(websocket.BinaryMessage, []byte(keys))) }
 	untilClosed := func() api.SocketMessage {
 		var err error
-		for more := []byte(nil); err == nil; s.shown += string(more) {
+		for err == nil {
+			var more []byte
 			more, err = s.next()
+			s.shown += string(more)
 		}
 		Equal(t, fmt.Sprint("whether ", err, " is a clean close"), websocket.IsCloseError(err, websocket.CloseNormalClosure), true)
 		Check(t, conn.Close())

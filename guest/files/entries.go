@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -75,7 +76,7 @@ func (r request) list() (result agent.FileResult, _ error) {
 		slices.Sort(first)
 		first = first[:min(int64(len(first)), r.Length+1)]
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return result, err
 	}
 	size, owners := 0, newOwners()

@@ -48,7 +48,7 @@ func Unpack(r io.Reader, dir string, options Options) error {
 	}
 	for {
 		header, err := u.in.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return u.describeFolders()
 		} else if err != nil {
 			return malformed(err)
