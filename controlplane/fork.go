@@ -14,6 +14,9 @@ import (
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
+// wakesAtOnce keeps a large fork from making its own guests miss their deadlines on a small host.
+const wakesAtOnce = 4
+
 // ForkSandbox makes copies of a sandbox with its memory. None of them runs until all have a slot.
 func (s *Service) ForkSandbox(ctx context.Context, caller Caller, id string, fork api.Fork) ([]api.Sandbox, error) {
 	attempt := caller.attempt("fork", id, fork)
@@ -139,8 +142,6 @@ func (s *Service) placeBrood(ctx context.Context, rows []store.Sandbox) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	// Slots can be started while the parent is captured.
-	_ = s.store.Nudge(ctx)
 	snapshot, err := s.store.Snapshot(ctx, rows[0].Source)
 	if err == nil {
 		err = s.captureInPassing(ctx, snapshot)
@@ -161,6 +162,7 @@ func (s *Service) wakeBrood(rows []store.Sandbox) error {
 		return errAbandoned
 	}
 	var wakes errgroup.Group
+	wakes.SetLimit(wakesAtOnce)
 	for i, row := range rows {
 		if row.Step == 0 && row.State == api.StateWaking {
 			wakes.Go(func() (err error) {

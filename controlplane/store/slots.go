@@ -31,7 +31,10 @@ func (s *Store) Ledger(ctx context.Context) (spare []Slot, demand []Demand, err 
 		if spare, err = all[Slot](ctx, tx, `SELECT job, pool, revision FROM slots WHERE state = 'spare' ORDER BY created_at`); err != nil {
 			return err
 		}
-		demand, err = all[Demand](ctx, tx, `SELECT pool, shape, count(*) FROM sandboxes WHERE`+placing+`GROUP BY pool, shape`)
+		// A fork's slots wait for its capture: starting them would starve the parent, whose commands are held up meanwhile.
+		demand, err = all[Demand](ctx, tx, `
+			SELECT pool, shape, count(*) FROM sandboxes WHERE`+placing+`
+			AND NOT EXISTS (SELECT FROM snapshots WHERE id = source_id AND state = 'capturing') GROUP BY pool, shape`)
 		return err
 	})
 	return spare, demand, err

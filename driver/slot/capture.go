@@ -119,7 +119,11 @@ func (s *Slot) capture(ctx context.Context, capture hostapi.Capture, work string
 // captureLiving leaves the VM stopped, with its memory in memoryDir unless that is "".
 func (s *Slot) captureLiving(ctx context.Context, memoryDir string, orDisk bool) (hostapi.Snapshot, error) {
 	described, vm := s.describeSnapshot(), s.machine()
-	if err := s.freeze(ctx); err != nil {
+	limit := freezeTimeout
+	if memoryDir != "" && !orDisk {
+		limit = memoryFreezeTimeout
+	}
+	if err := s.freeze(ctx, limit); err != nil {
 		return described, err
 	}
 	// The disk is then worth booting from, should the memory ever be of no use.

@@ -50,6 +50,7 @@ type Manager struct {
 	hypervisor vmm.Hypervisor
 	fallback   string
 	builds     singleflight.Group
+	starts     turns
 	changed    beacon.Beacon
 
 	mu        sync.Mutex

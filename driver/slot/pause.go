@@ -13,8 +13,12 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-// freezeTimeout is all that a guest can hold up a pause or a capture for.
-const freezeTimeout = 5 * time.Second
+const (
+	// freezeTimeout is all that a guest can hold up a pause for, or a capture that can do without its memory.
+	freezeTimeout = 5 * time.Second
+	// memoryFreezeTimeout is for a capture that would fail otherwise, so it allows for a busy host.
+	memoryFreezeTimeout = 30 * time.Second
+)
 
 // rest is whether a claimed VM runs. It is in the slot's record.
 type rest struct {
@@ -107,7 +111,7 @@ func (s *Slot) stop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
 	if !s.rest.Frozen {
-		if err := s.freeze(ctx); err != nil {
+		if err := s.freeze(ctx, freezeTimeout); err != nil {
 			return err
 		}
 	}
@@ -115,7 +119,7 @@ func (s *Slot) stop(ctx context.Context) error {
 }
 
 // freeze leaves the VM running, and its workload frozen if the guest agrees.
-func (s *Slot) freeze(ctx context.Context) error {
+func (s *Slot) freeze(ctx context.Context, limit time.Duration) error {
 	if err := s.setRest(func(r *rest) { r.Stopped = true }); err != nil {
 		return err
 	}
@@ -124,7 +128,7 @@ func (s *Slot) freeze(ctx context.Context) error {
 	if err := vm.Resume(ctx); err != nil || s.rest.Frozen {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if vm.Agent.Freeze(ctx, time.Now().UnixNano()) == nil {
 		// Unsaved, it costs only another freeze.

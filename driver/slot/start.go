@@ -71,6 +71,11 @@ func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 	if err != nil {
 		return err
 	}
+	done, err := m.starts.take(ctx, base)
+	if err != nil {
+		return err
+	}
+	defer done()
 	if s.UID, err = m.takeUID(); err != nil {
 		return err
 	}
