@@ -57,6 +57,20 @@ const (
 	CodeTooManyTransfers    Code = "too_many_transfers"
 	CodeRangeNotSatisfiable Code = "range_not_satisfiable"
 	CodeCredentialNotFound  Code = "credential_not_found"
+	CodeQuotaExceeded       Code = "quota_exceeded"
+	CodeRateLimited         Code = "rate_limited"
+	CodeKeyNotFound         Code = "key_not_found"
+	CodeProjectNotFound     Code = "project_not_found"
+	CodeProjectExists       Code = "project_exists"
+	CodePortNotFound        Code = "port_not_found"
+	CodePortClosed          Code = "port_closed"
+	CodeBuildNotFound       Code = "build_not_found"
+	CodeBuildFailed         Code = "build_failed"
+	CodeTemplateBuilding    Code = "template_building"
+	CodeTemplateInUse       Code = "template_in_use"
+	CodeContextNotFound     Code = "context_not_found"
+	CodeImageUnavailable    Code = "image_unavailable"
+	CodeRegistryUnreachable Code = "registry_unreachable"
 	CodeGuestFault          Code = "guest_fault"
 	CodeUnavailable         Code = "unavailable"
 	CodeInternal            Code = "internal"
@@ -112,6 +126,20 @@ var codes = map[Code]struct {
 	CodeTooManyTransfers:    {http.StatusTooManyRequests, true},
 	CodeRangeNotSatisfiable: {http.StatusRequestedRangeNotSatisfiable, false},
 	CodeCredentialNotFound:  {http.StatusNotFound, false},
+	CodeQuotaExceeded:       {http.StatusTooManyRequests, false},
+	CodeRateLimited:         {http.StatusTooManyRequests, true},
+	CodeKeyNotFound:         {http.StatusNotFound, false},
+	CodeProjectNotFound:     {http.StatusNotFound, false},
+	CodeProjectExists:       {http.StatusConflict, false},
+	CodePortNotFound:        {http.StatusNotFound, false},
+	CodePortClosed:          {http.StatusBadGateway, true},
+	CodeBuildNotFound:       {http.StatusNotFound, false},
+	CodeBuildFailed:         {http.StatusUnprocessableEntity, false},
+	CodeTemplateBuilding:    {http.StatusServiceUnavailable, true},
+	CodeTemplateInUse:       {http.StatusConflict, false},
+	CodeContextNotFound:     {http.StatusNotFound, false},
+	CodeImageUnavailable:    {http.StatusUnprocessableEntity, false},
+	CodeRegistryUnreachable: {http.StatusServiceUnavailable, true},
 	CodeGuestFault:          {http.StatusBadGateway, false},
 	CodeUnavailable:         {http.StatusServiceUnavailable, true},
 	CodeInternal:            {http.StatusInternalServerError, false},
