@@ -52,7 +52,9 @@ func (s *Service) place(ctx context.Context, row *store.Sandbox, snapshot *store
 		row.Shape.Hosts = strings.Join(suitable, ",")
 	}
 	if p, ok := s.pools.Get(row.Pool); !ok || p.Invalid != nil || p.Shape != row.Shape {
-		row.Pool = pool.Implicit(row.Shape).Name
+		if row.Pool = pool.Implicit(row.Shape).Name; snapshot != nil {
+			row.Pool = pool.Empty(row.Shape).Name
+		}
 		pools := s.pools.Pools()
 		if i := slices.IndexFunc(pools, func(p pool.Pool) bool { return p.Invalid == nil && p.Shape == row.Shape }); i >= 0 {
 			row.Pool = pools[i].Name

@@ -61,7 +61,7 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 		return nil, err
 	}
 	report := func(message string) { d.events.publish(t, message) }
-	s, err := manager.Start(ctx, slot.Spec{ID: slotID(t), Shape: shape, Pool: config.Pool, Job: t.GetJobId(), OwnerDir: t.GetAllocDir()}, report)
+	s, err := manager.Start(ctx, slot.Spec{ID: slotID(t), Shape: shape, Pool: config.Pool, Empty: config.Empty, Job: t.GetJobId(), OwnerDir: t.GetAllocDir()}, report)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +70,9 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 			return nil, errors.Join(err, s.Discard())
 		}
 	}
-	hypervisor, _ := manager.Hypervisor()
-	report("The microVM is up, on " + hypervisor)
+	if hypervisor, _ := manager.Hypervisor(); !config.Empty {
+		report("The microVM is up, on " + hypervisor)
+	}
 	return s, nil
 }
 

@@ -35,6 +35,7 @@ type Config struct {
 	MemoryMB   int      `json:"memory_mb,omitempty"`
 	DiskMB     int      `json:"disk_mb,omitempty"`
 	Overcommit bool     `json:"overcommit,omitempty"`
+	Empty      bool     `json:"empty,omitempty"`
 	Command    string   `json:"command,omitempty"`
 	Args       []string `json:"args,omitempty"`
 	WorkDir    string   `json:"work_dir,omitempty"`
@@ -74,6 +75,8 @@ func (c Config) Shape(reservedMB int) (Shape, error) {
 		return shape, fmt.Errorf("config needs either command, to run one, or pool, to wait for the control plane")
 	case c.Pool != "" && (len(c.Args) > 0 || c.WorkDir != ""):
 		return shape, fmt.Errorf("args and work_dir go with command, not with pool")
+	case c.Pool == "" && c.Empty:
+		return shape, fmt.Errorf("empty goes with pool, not with command")
 	case c.Pool != "" && !ValidName(c.Pool):
 		return shape, fmt.Errorf("pool %q %s", c.Pool, nameRule)
 	case !ValidName(shape.Template):

@@ -38,7 +38,14 @@ func submit(ctx context.Context, client *nomad.Client, pool Pool) (string, error
 func oneOff(pool Pool) *nomad.Job {
 	size := pool.Shape.Resources
 	id := oneOffPrefix + store.NewID("")
-	constraints := []*nomad.Constraint{nomad.NewConstraint("${attr.driver.yurt.templates}", nomad.ConstraintSetContains, pool.Shape.Template)}
+	config := map[string]any{"pool": pool.Name, "vcpus": size.VCPUs, "memory_mb": size.MemoryMB, "disk_mb": size.DiskMB}
+	var constraints []*nomad.Constraint
+	if strings.HasPrefix(pool.Name, emptyPrefix) {
+		config["empty"] = true
+	} else {
+		config["template"] = pool.Shape.Template
+		constraints = append(constraints, nomad.NewConstraint("${attr.driver.yurt.templates}", nomad.ConstraintSetContains, pool.Shape.Template))
+	}
 	for attribute, allowed := range map[string]string{"${node.unique.name}": pool.Shape.Hosts, "${attr.driver.yurt.hypervisor}": pool.Shape.Hypervisor} {
 		if allowed != "" {
 			constraints = append(constraints, nomad.NewConstraint(attribute, nomad.ConstraintSetContainsAny, allowed))
@@ -52,12 +59,9 @@ func oneOff(pool Pool) *nomad.Job {
 		EphemeralDisk:    &nomad.EphemeralDisk{SizeMB: new(10)},
 		Constraints:      constraints,
 		Tasks: []*nomad.Task{{
-			Name:   "vm",
-			Driver: task.Driver,
-			Config: map[string]any{
-				"pool": pool.Name, "template": pool.Shape.Template,
-				"vcpus": size.VCPUs, "memory_mb": size.MemoryMB, "disk_mb": size.DiskMB,
-			},
+			Name:      "vm",
+			Driver:    task.Driver,
+			Config:    config,
 			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(size.MemoryMB + task.OverheadMB(size.MemoryMB))},
 			LogConfig: &nomad.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)},
 		}},

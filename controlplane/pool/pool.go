@@ -20,6 +20,7 @@ const (
 	maxWarm = 10_000
 	// A shape without a pool gets a nominal one, with no job and nothing warm.
 	implicitPrefix = "auto-"
+	emptyPrefix    = implicitPrefix + "empty-"
 )
 
 // Pool is one pool's definition.
@@ -35,6 +36,12 @@ type Pool struct {
 // Implicit returns the nominal pool of a shape.
 func Implicit(shape task.Shape) Pool {
 	return Pool{Name: fmt.Sprintf("%s%.6x", implicitPrefix, sha256.Sum256(fmt.Append(nil, shape))), Shape: shape}
+}
+
+// Empty returns the nominal pool of sandboxes that bring a snapshot. Its slots have no VM,
+// since that would only be thrown away.
+func Empty(shape task.Shape) Pool {
+	return Pool{Name: emptyPrefix + strings.TrimPrefix(Implicit(shape).Name, implicitPrefix), Shape: shape}
 }
 
 // IsImplicit reports whether name is a nominal pool's.
@@ -77,6 +84,8 @@ func (p *Pool) read(job *nomad.Job) error {
 	switch {
 	case config.Pool == "":
 		return errors.New("the task's config must set pool, not command")
+	case config.Empty:
+		return errors.New("its slots must hold a VM, so the task's config cannot set empty")
 	case IsImplicit(config.Pool):
 		return fmt.Errorf("pool names that start with %q are reserved", implicitPrefix)
 	case *job.Type != nomad.JobTypeBatch || parameters == nil || job.Periodic != nil:

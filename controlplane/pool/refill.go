@@ -100,7 +100,7 @@ func gather(pools []Pool, demand []store.Demand) map[string]*need {
 	}
 	for _, d := range demand {
 		if IsImplicit(d.Pool) {
-			needs[d.Pool] = &need{Pool: Implicit(d.Shape)}
+			needs[d.Pool] = &need{Pool: Pool{Name: d.Pool, Shape: d.Shape}}
 		}
 		if n := needs[d.Pool]; n != nil && n.Shape == d.Shape {
 			n.demand = d

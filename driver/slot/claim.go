@@ -114,7 +114,7 @@ func (s *Slot) suits(claim hostapi.Claim) bool {
 		hypervisor = s.manager.hypervisor.Name()
 	}
 	return s.Pool == claim.Pool && s.state() == hostapi.SlotWarm &&
-		(s.Shape.Template == want.Template || claim.Snapshot != "") && s.Shape.Resources == want.Resources &&
+		(s.Shape.Template == want.Template && !s.Empty || claim.Snapshot != "") && s.Shape.Resources == want.Resources &&
 		(want.Hypervisor == "" || want.Hypervisor == hypervisor)
 }
 
@@ -215,7 +215,7 @@ func (m *Manager) Release(_ context.Context, sandbox hostapi.Sandbox) error {
 		return err
 	}
 	if condemned {
-		s.settledMachine().Kill()
+		s.kill()
 	}
 	<-s.done
 	return s.remove()

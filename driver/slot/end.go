@@ -15,7 +15,7 @@ func (s *Slot) End(exit Exit) {
 	if s.recordExit(exit) {
 		// Saved first, so that a crash cannot turn this into an unexplained death.
 		s.saveOrLog()
-		s.settledMachine().Kill()
+		s.kill()
 	}
 	<-s.done
 }
@@ -54,8 +54,31 @@ func (s *Slot) recordExit(exit Exit) (first bool) {
 	return first
 }
 
+// kill ends the VM, if there is one, of a slot whose exit has been recorded.
+func (s *Slot) kill() {
+	if vm := s.settledMachine(); vm != nil {
+		vm.Kill()
+	}
+	s.stir()
+}
+
+func (s *Slot) stir() {
+	select {
+	case s.stirred <- struct{}{}:
+	default:
+	}
+}
+
 func (s *Slot) watch() {
+	defer close(s.done)
+	defer s.manager.returnUID(s.UID)
+	if s.machine() == nil {
+		<-s.stirred
+	}
 	vm := s.machine()
+	if vm == nil {
+		return
+	}
 	for {
 		<-vm.Done()
 		if s.replacing.Lock(); s.machine() == vm {
@@ -71,8 +94,6 @@ func (s *Slot) watch() {
 	if err := vm.Destroy(); err != nil {
 		s.manager.config.Log.Error("cannot clean up after a VM", "slot", s.ID, "error", err)
 	}
-	s.manager.returnUID(s.UID)
-	close(s.done)
 }
 
 // remove deletes an ended slot's files and forgets it.

@@ -44,6 +44,9 @@ func (m *Manager) living(sandbox hostapi.Sandbox) (*Slot, error) {
 	if exit := s.Exit(); exit != nil {
 		return nil, exit.problem()
 	}
+	if s.machine() == nil {
+		return nil, api.Problemf(api.CodeUnavailable, "its VM is still starting; try again shortly")
+	}
 	return s, nil
 }
 

@@ -24,7 +24,7 @@ func (s *Slot) Park(reason string) {
 	defer s.changing.Unlock()
 	// A plain job that is cut short has not succeeded.
 	exit := Exit{Reason: reason, Fault: s.Pool == ""}
-	if s.Exit() == nil && s.Sandbox().ID != "" {
+	if s.Exit() == nil && s.Sandbox().ID != "" && s.machine() != nil {
 		if err := s.park(); err != nil {
 			s.manager.config.Log.Error("cannot save a sandbox's memory", "sandbox", s.Sandbox().ID, "error", err)
 			exit.Reason += ", and its memory could not be saved"

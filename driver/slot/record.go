@@ -172,6 +172,10 @@ func (m *Manager) recoverSlot(r record) {
 			m.bySandbox[r.Sandbox.ID] = s
 		}
 	})
+	if r.Exit == nil && r.Empty && r.Sandbox.ID == "" {
+		go s.watch()
+		return
+	}
 	if r.Exit == nil {
 		var vm *machine.Machine
 		var err error

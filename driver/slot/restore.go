@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ type origin struct {
 	Latest []string `json:"latest,omitempty"`
 }
 
-// restoreSnapshot gives a claimed slot a VM from a snapshot in place of its warm one,
+// restoreSnapshot gives a claimed slot a VM from a snapshot in place of any warm one,
 // and reports whether that has its volumes mounted already.
 func (s *Slot) restoreSnapshot(ctx context.Context, claim hostapi.Claim) (mounted bool, err error) {
 	dir, found, err := s.manager.findSnapshot(claim.Snapshot)
@@ -82,11 +83,10 @@ func (s *Slot) replaceVM(ctx context.Context, snapshot string, captured bool, vo
 	defer cancel()
 	spec := s.manager.vmSpec(s.Dir(), s.UID, s.Shape.Resources)
 	spec.Snapshot, spec.Captured = snapshot, captured
-	if err := s.machine().Destroy(); err != nil {
-		return err
-	}
-	if err := os.Remove(spec.Disk); err != nil {
-		return err
+	if warm := s.machine(); warm != nil {
+		if err := cmp.Or(warm.Destroy(), os.Remove(spec.Disk)); err != nil {
+			return err
+		}
 	}
 	if err := cloneDisk(filepath.Join(snapshot, vmm.DiskFile), spec); err != nil {
 		return err
@@ -99,11 +99,12 @@ func (s *Slot) replaceVM(ctx context.Context, snapshot string, captured bool, vo
 	vm, err := machine.Start(ctx, s.manager.hypervisor, spec, s.Cgroup())
 	if err == nil {
 		s.vm.Store(vm)
+		s.stir()
 	}
 	return err
 }
 
-// machine is nil before the slot is ready, and if its VM was found dead.
+// machine is nil before the slot is ready, while it is empty, and if its VM was found dead.
 func (s *Slot) machine() *machine.Machine { return s.vm.Load() }
 
 // settledMachine waits out a replacement.

@@ -23,6 +23,8 @@ type Spec struct {
 	// Pool makes the VM wait, paused, for a claim. Without one the VM runs at once,
 	// for the caller's own use.
 	Pool string `json:"pool,omitempty"`
+	// Empty starts no VM. Only a claim that brings a snapshot can use the slot.
+	Empty bool `json:"empty,omitempty"`
 	// Job is reported in the inventory.
 	Job string `json:"job"`
 	// OwnerDir exists for as long as whoever placed the slot remembers it.
@@ -50,6 +52,8 @@ type Slot struct {
 	// replacing is held while one VM gives way to another.
 	replacing   sync.Mutex
 	ready, done chan struct{}
+	// stirred is signalled when an empty slot gets a VM, or ends without one.
+	stirred chan struct{}
 
 	// Guarded by the manager's lock.
 	sandbox hostapi.Sandbox
@@ -83,7 +87,7 @@ type facts struct {
 }
 
 func (m *Manager) newSlot(f facts) *Slot {
-	return &Slot{facts: f, manager: m, ready: make(chan struct{}), done: make(chan struct{})}
+	return &Slot{facts: f, manager: m, ready: make(chan struct{}), done: make(chan struct{}), stirred: make(chan struct{}, 1)}
 }
 
 // Dir is the slot's folder, in which its owner may keep files of its own.
@@ -118,8 +122,8 @@ func (s *Slot) Sandbox() hostapi.Sandbox {
 func (s *Slot) Agent() (agent.Client, bool) {
 	s.manager.mu.Lock()
 	defer s.manager.mu.Unlock()
-	if state := s.state(); state == hostapi.SlotClaimed && !s.rest.Paused || state == hostapi.SlotWarm && s.Pool == "" {
-		return s.machine().Agent, true
+	if vm, state := s.machine(), s.state(); vm != nil && (state == hostapi.SlotClaimed && !s.rest.Paused || state == hostapi.SlotWarm && s.Pool == "") {
+		return vm.Agent, true
 	}
 	return agent.Client{}, false
 }

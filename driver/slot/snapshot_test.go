@@ -202,3 +202,30 @@ func TestPausesApplyInOrderAndStopTimeouts(t *testing.T) {
 	s.keepSettling()
 	Equal(t, "the output", sh(t, s, "echo running"), "running")
 }
+
+func TestAnEmptySlotTakesOnlyASnapshot(t *testing.T) {
+	m := open(t, cloneGolden(t))
+	parent := startClaimed(t, m, "parent")
+	sh(t, parent, "echo remembered >/dev/shm/note")
+	capture(t, parent, hostapi.Capture{Snapshot: "copy"})
+	startEmpty := func() *Slot {
+		spec := warmSpec()
+		spec.Empty = true
+		return Must(m.Start(t.Context(), spec, func(string) {}))(t)
+	}
+	used, unused := startEmpty(), startEmpty()
+	Equal(t, "the VMs that run", len(ProcessesOf(testFirstUID, UIDCount)), 1)
+
+	claim := claimFor("child")
+	_, err := m.Claim(t.Context(), claim)
+	Equal(t, "the answer to a claim without a snapshot", api.CodeOf(err), api.CodeNoCapacity)
+	claim.Snapshot = "copy"
+	Must(m.Claim(t.Context(), claim))(t)
+	Check(t, m.SetPaused(t.Context(), hostapi.Pause{Sandbox: claim.Sandbox}))
+	Equal(t, "the parent's note", sh(t, used, "cat /dev/shm/note"), "remembered")
+
+	Check(t, unused.Discard())
+	used.machine().Kill()
+	<-used.Done()
+	Equal(t, "whether its VM's death is a fault", used.Exit().Fault, true)
+}

@@ -62,10 +62,16 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 	return s, nil
 }
 
-func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
+func (s *Slot) start(ctx context.Context, report func(string)) error {
 	m := s.manager
 	if err := cmp.Or(m.requireSpace(0), m.requireRoomForAll(hostapi.Claim{})); err != nil {
 		return err
+	}
+	if s.Empty {
+		if err := s.makeRoom(); err != nil {
+			return err
+		}
+		return s.save()
 	}
 	base, err := m.base(ctx, s.Shape, report)
 	if err != nil {
@@ -76,10 +82,7 @@ func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 		return err
 	}
 	defer done()
-	if s.UID, err = m.takeUID(); err != nil {
-		return err
-	}
-	if err := os.Mkdir(s.Dir(), 0o700); err != nil {
+	if err := s.makeRoom(); err != nil {
 		return err
 	}
 	restoring, cancel := context.WithTimeout(ctx, restoreTimeout)
@@ -92,6 +95,13 @@ func (s *Slot) start(ctx context.Context, report func(string)) (err error) {
 		return err
 	}
 	return s.save()
+}
+
+func (s *Slot) makeRoom() (err error) {
+	if s.UID, err = s.manager.takeUID(); err != nil {
+		return err
+	}
+	return os.Mkdir(s.Dir(), 0o700)
 }
 
 func (s *Slot) restore(ctx context.Context, base string) error {
