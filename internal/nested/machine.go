@@ -63,6 +63,12 @@ func (m machine) runLogged(ctx context.Context, endMarker string, output, consol
 	cmd := exec.CommandContext(ctx, qemu, m.qemuArgs()...)
 	cmd.ExtraFiles = []*os.File{m.initramfs, m.scratch, share, portInQEMU}
 	cmd.Stdout, cmd.Stderr = console, console
+	keyboard, err := cmd.StdinPipe()
+	if err != nil {
+		return 0, err
+	}
+	defer keyboard.Close()
+	go nudge(keyboard)
 	stopQEMU, err := start(cmd, nil)
 	// With our copy closed, the port ends when QEMU does.
 	_ = portInQEMU.Close()
@@ -81,6 +87,16 @@ func (m machine) runLogged(ctx context.Context, endMarker string, output, consol
 		return 0, errors.New("the machine did not boot")
 	}
 	return copyUntilExit(output, port, endMarker)
+}
+
+// nudge interrupts the machine until its console closes. QEMU can overlook an interrupt
+// that comes while it enters or leaves a nested guest, until the next one. If that was
+// the timer's, there would be no next one.
+func nudge(keyboard io.Writer) {
+	// The terminal swallows XON.
+	for _, err := keyboard.Write([]byte{0x11}); err == nil; _, err = keyboard.Write([]byte{0x11}) {
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // qemuArgs refers to the command's ExtraFiles, which are numbered from 3.
