@@ -60,7 +60,8 @@ type Resources struct {
 
 // CreateSandbox asks for a new sandbox. Every field is optional.
 type CreateSandbox struct {
-	Template                string            `json:"template,omitempty" maxLength:"128" doc:"A template or a snapshot's id. Defaults to base, or to the template of the named pool."`
+	Template                string            `json:"template,omitempty" maxLength:"256" doc:"NAME, NAME:TAG, NAME@VERSION or a snapshot's id. Defaults to base, or to the template of the named pool."`
+	Image                   string            `json:"image,omitempty" maxLength:"512" doc:"An OCI image, in place of a template. The first create of each digest waits for its build."`
 	DiskOnly                bool              `json:"disk_only,omitempty" doc:"Boot from the snapshot's disk alone, which allows another size."`
 	Pool                    string            `json:"pool,omitempty" maxLength:"128" doc:"Take the sandbox from this pool, not from any that matches."`
 	Resources               Resources         `json:"resources,omitzero" required:"false"`
@@ -92,7 +93,9 @@ type Sandbox struct {
 	ID                      string            `json:"id"`
 	State                   State             `json:"state" enum:"creating,running,pausing,paused,waking,suspending,suspended,restoring,failed,deleting,deleted"`
 	Reason                  string            `json:"reason,omitempty" doc:"Why it is in this state."`
-	Template                string            `json:"template"`
+	Template                string            `json:"template" doc:"Empty if it was made from an image."`
+	TemplateVersion         string            `json:"template_version,omitempty" doc:"The build that it was made from."`
+	Image                   string            `json:"image,omitempty" doc:"The image that it was made from, by digest."`
 	Pool                    string            `json:"pool,omitempty"`
 	Hypervisor              string            `json:"hypervisor,omitempty" doc:"firecracker, or qemu for the emulated fallback."`
 	Host                    string            `json:"host,omitempty"`

@@ -12,19 +12,16 @@ import (
 // CreateSandbox records the intent and then claims a slot. A create that fails
 // leaves nothing, so its idempotency key can be used again.
 func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.CreateSandbox) (api.Sandbox, error) {
-	if err := checkCreate(create); err != nil {
+	return s.create(ctx, caller, create, nil)
+}
+
+// create takes from, if that is set, in place of the request's template.
+func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ api.Sandbox, err error) {
+	create.Network, err = optionalNetwork(create.Network)
+	if err = cmp.Or(checkCreate(create), err); err != nil {
 		return api.Sandbox{}, err
 	}
-	if create.Network != nil {
-		network, err := standardNetwork(*create.Network)
-		if err != nil {
-			return api.Sandbox{}, err
-		}
-		if create.Network = &network; len(network.Allow)+len(network.Deny)+len(network.Credentials) == 0 {
-			create.Network = nil
-		}
-	}
-	row, err := s.recordCreate(ctx, caller, create)
+	row, err := s.recordCreate(ctx, caller, create, from)
 	if err == nil && row.State == api.StateFailed && !caller.Async {
 		err = notRunning(row)
 	}
@@ -47,9 +44,9 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 }
 
 // recordCreate returns the earlier row for a repeated idempotency key.
-func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox) (store.Sandbox, error) {
+func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (store.Sandbox, error) {
 	attempt := caller.attempt("create", create)
-	row, err := s.planCreate(ctx, caller, create)
+	row, err := s.planCreate(ctx, caller, create, from)
 	if err == nil {
 		var granted *store.Change
 		if row.Network != nil {

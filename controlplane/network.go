@@ -115,6 +115,15 @@ func standardNetwork(network api.Network) (standard api.Network, err error) {
 	return standard, nil
 }
 
+// optionalNetwork is standardNetwork, with nil for none.
+func optionalNetwork(given *api.Network) (*api.Network, error) {
+	network, err := standardNetwork(*cmp.Or(given, &api.Network{}))
+	if len(network.Allow)+len(network.Deny)+len(network.Credentials) == 0 {
+		return nil, err
+	}
+	return &network, err
+}
+
 func cutScope(listed string) (name string, widest api.Scope) {
 	name, scope, limited := strings.Cut(listed, "@")
 	if !limited {

@@ -14,25 +14,42 @@ import (
 
 const clusterPatience = 5 * time.Second
 
-// Pools describes the warm pools, which all tenants share.
-func (s *Service) Pools(ctx context.Context) ([]api.Pool, error) {
+// Pools describes the warm pools that all tenants share, and those of the caller's own templates.
+func (s *Service) Pools(ctx context.Context, caller Caller) ([]api.Pool, error) {
 	if err := s.awaitCluster(ctx, clusterPatience); err != nil {
+		return nil, err
+	}
+	project, err := s.store.ProjectName(ctx, caller.Project)
+	if err != nil {
 		return nil, err
 	}
 	problems, err := s.store.PoolProblems(ctx)
 	pools := []api.Pool{}
 	for _, p := range s.pools.Pools() {
+		if !visible(p, project) {
+			continue
+		}
 		total := s.fleet.Total(p.Name)
 		described := api.Pool{
-			Name: p.Name, Job: p.Job, Template: p.Shape.Template, Hypervisor: p.Shape.Hypervisor, Resources: p.Shape.Resources,
+			Name: p.Name, Job: p.Job, Template: p.Shape.TemplateName(), Hypervisor: p.Shape.Hypervisor, Resources: p.Shape.Resources,
 			Target: p.Warm, Warm: total.Warm, Starting: total.Starting, Problem: problems[p.Name].Detail,
 		}
 		if p.Invalid != nil {
 			described.Warm, described.Starting, described.Problem = 0, 0, invalidPool(p).Error()
+		} else if _, own := p.Shape.Own(); own && p.Warm > 0 {
+			if _, err := s.poolBase(ctx, p); err != nil {
+				described.Problem = publicProblem(err).Detail
+			}
 		}
 		pools = append(pools, described)
 	}
 	return pools, err
+}
+
+// visible takes "organisation/project".
+func visible(p pool.Pool, project string) bool {
+	template, own := p.Shape.Own()
+	return !own || template.Project == project
 }
 
 func invalidPool(p pool.Pool) error {
@@ -45,12 +62,12 @@ func (s *Service) choosePool(ctx context.Context, create api.CreateSandbox) (poo
 		return pool.Pool{}, err
 	}
 	if create.Pool != "" {
-		return s.namedPool(create)
+		return s.namedPool(create, "")
 	}
 	create.Template = cmp.Or(create.Template, api.DefaultTemplate)
 	// The pool of the template's name comes first. If it is broken, the caller
 	// should hear that rather than get a sandbox without its constraints.
-	if p, ok := s.pools.Get(create.Template); ok {
+	if p, ok := s.pools.Get(create.Template); ok && visible(p, "") {
 		if p.Invalid != nil && create.Resources == (api.Resources{}) {
 			return p, invalidPool(p)
 		}
@@ -67,17 +84,17 @@ func (s *Service) choosePool(ctx context.Context, create api.CreateSandbox) (poo
 	return pool.Implicit(shape), s.checkHostable(shape)
 }
 
-func (s *Service) namedPool(create api.CreateSandbox) (pool.Pool, error) {
+func (s *Service) namedPool(create api.CreateSandbox, project string) (pool.Pool, error) {
 	p, ok := s.pools.Get(create.Pool)
 	switch {
-	case !ok:
+	case !ok || !visible(p, project):
 		return p, api.Problemf(api.CodePoolNotFound, "there is no pool %q; `yurt pool ls` lists them", create.Pool)
 	case p.Invalid != nil:
 		return p, invalidPool(p)
 	case !serves(p, create):
 		size := p.Shape.Resources
 		return p, invalid("pool %q holds template %q with %d vCPUs, %d MiB of memory and %d MiB of disk, which is not what was asked for",
-			p.Name, p.Shape.Template, size.VCPUs, size.MemoryMB, size.DiskMB)
+			p.Name, p.Shape.TemplateName(), size.VCPUs, size.MemoryMB, size.DiskMB)
 	}
 	return p, nil
 }
@@ -90,22 +107,23 @@ func serves(p pool.Pool, create api.CreateSandbox) bool {
 
 // checkHostable refuses at once what no amount of waiting would bring.
 func (s *Service) checkHostable(shape task.Shape) error {
-	hosts := s.fleet.Hosts()
-	if len(hosts) == 0 {
-		return api.Problemf(api.CodeNoCapacity, "no host has joined the cluster")
+	if templates := s.hostTemplates(); len(templates) > 0 && !slices.Contains(templates, shape.Template) {
+		return api.Problemf(api.CodeTemplateNotFound, "there is no template %q; the templates are: %s", shape.Template, strings.Join(templates, ", "))
 	}
-	var templates []string
+	return s.checkRoom(shape.Resources)
+}
+
+func (s *Service) checkRoom(size api.Resources) error {
 	largest := 0
-	for _, host := range hosts {
-		templates = append(templates, host.Templates...)
+	for _, host := range s.fleet.Hosts() {
 		largest = max(largest, host.MemoryMB-task.OverheadMB(host.MemoryMB))
 	}
-	if !slices.Contains(templates, shape.Template) {
-		slices.Sort(templates)
-		return api.Problemf(api.CodeTemplateNotFound, "there is no template %q; the templates are: %s", shape.Template, strings.Join(slices.Compact(templates), ", "))
+	switch {
+	case largest == 0:
+		return api.Problemf(api.CodeNoCapacity, "no host has joined the cluster")
+	case size.MemoryMB > largest:
+		return api.Problemf(api.CodeNoCapacity, "no host has room: %d MiB of memory were asked for, and the largest host could give %d", size.MemoryMB, largest)
+	default:
+		return nil
 	}
-	if shape.Resources.MemoryMB > largest {
-		return api.Problemf(api.CodeNoCapacity, "no host has room: %d MiB of memory were asked for, and the largest host could give %d", shape.Resources.MemoryMB, largest)
-	}
-	return nil
 }

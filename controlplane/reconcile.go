@@ -51,6 +51,9 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 		})
 	}
 	duties.Go(func() { s.repeat(ctx, "refill pools", time.Second, nudged, refiller.Refill) })
+	duties.Go(func() { s.repeat(ctx, "prime pools", 2*time.Second, nudged, s.primePools) })
+	duties.Go(func() { s.repeat(ctx, "resume builds", 2*time.Second, nil, s.resumeBuilds) })
+	duties.Go(func() { s.repeat(ctx, "expire builds", time.Minute, nil, s.expireBuilds) })
 	duties.Go(func() { s.repeat(ctx, "collect slots' jobs", 500*time.Millisecond, nil, refiller.Collect) })
 	duties.Go(func() { s.repeat(ctx, "resume transitions", time.Second, nil, s.resumeInterrupted) })
 	duties.Go(func() { s.repeat(ctx, "expire sandboxes", time.Second, nil, s.expireSandboxes) })

@@ -13,7 +13,7 @@ import (
 const defaultWait = 120 * time.Second
 
 // planCreate turns a request into the row that records it.
-func (s *Service) planCreate(ctx context.Context, caller Caller, create api.CreateSandbox) (store.Sandbox, error) {
+func (s *Service) planCreate(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ store.Sandbox, err error) {
 	row := store.Sandbox{
 		ID: store.NewID("s"), Project: caller.Project, Announced: caller.Async,
 		Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network, Mounts: create.Volumes,
@@ -34,12 +34,16 @@ func (s *Service) planCreate(ctx context.Context, caller Caller, create api.Crea
 			return row, err
 		}
 	}
-	if snapshotID.MatchString(create.Template) {
-		err := s.planFromSnapshot(ctx, caller, create, &row)
-		return row, err
+	if from == nil {
+		if from, err = s.findOrigin(ctx, caller, create, row.Deadline); err != nil {
+			return row, err
+		}
 	}
-	if create.DiskOnly {
-		return row, invalid("disk_only goes with a snapshot's id as the template")
+	if from != nil {
+		// Any wait for a build has not been one for a slot.
+		row.Deadline, _ = waitFor(create.WaitSeconds)
+		err = s.planFrom(ctx, *from, create, &row)
+		return row, err
 	}
 	chosen, err := s.choosePool(ctx, create)
 	row.Pool, row.Shape, row.Host = chosen.Name, chosen.Shape, s.warmest(chosen.Name)
@@ -49,17 +53,11 @@ func (s *Service) planCreate(ctx context.Context, caller Caller, create api.Crea
 	return row, err
 }
 
-// planFromSnapshot gives the row a snapshot's size, variables and root. Its network and
-// its settings are the request's alone.
-func (s *Service) planFromSnapshot(ctx context.Context, caller Caller, create api.CreateSandbox, row *store.Sandbox) error {
-	snapshot, err := s.ownedSnapshot(ctx, caller, create.Template)
-	if err == nil {
-		err = requireReady(snapshot)
-	}
-	if err == nil {
-		row.Shape, err = resized(snapshot, create.Resources)
-	}
-	boot, size := create.DiskOnly || snapshot.Class == "", snapshot.Shape.Resources
+// planFrom gives the row a snapshot's size, variables and root. Its network and its
+// settings are the request's alone.
+func (s *Service) planFrom(ctx context.Context, from origin, create api.CreateSandbox, row *store.Sandbox) (err error) {
+	snapshot, boot, size := from.snapshot, from.boot, from.snapshot.Shape.Resources
+	row.Shape, err = resized(snapshot, create.Resources)
 	switch {
 	case err != nil:
 		return err
@@ -67,10 +65,11 @@ func (s *Service) planFromSnapshot(ctx context.Context, caller Caller, create ap
 		return invalid("snapshot %s has the memory of a sandbox with %d vCPUs, %d MiB of memory and %d MiB of disk; for another size, set disk_only",
 			snapshot.ID, size.VCPUs, size.MemoryMB, size.DiskMB)
 	}
-	maps.Copy(snapshot.Env, create.Env)
-	row.Pool, row.Source, row.Env, row.Root = create.Pool, snapshot.ID, snapshot.Env, snapshot.Root
-	row.Reason, row.Plan.Wake = "it was made from snapshot "+snapshot.ID, &store.Wake{Boot: boot}
-	if err := cmp.Or(checkEnv(row.Env), s.place(ctx, row, &snapshot, boot), s.checkHostable(row.Shape)); err != nil {
+	row.Env = maps.Clone(snapshot.Env)
+	maps.Copy(row.Env, create.Env)
+	row.Pool, row.Source, row.Root, row.TemplateVersion = create.Pool, snapshot.ID, snapshot.Root, from.version
+	row.Reason, row.Plan.Wake = from.reason, &store.Wake{Boot: boot}
+	if err := cmp.Or(checkEnv(row.Env), s.place(ctx, row, &snapshot, boot), s.checkRoom(row.Shape.Resources)); err != nil {
 		return err
 	}
 	if create.Pool != "" && row.Pool != create.Pool {

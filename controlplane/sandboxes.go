@@ -72,7 +72,8 @@ func (s *Service) owned(ctx context.Context, caller Caller, id string) (store.Sa
 func describe(row store.Sandbox) api.Sandbox {
 	sandbox := api.Sandbox{
 		ID: row.ID, State: row.State, Reason: row.Reason,
-		Template: row.Shape.Template, Resources: row.Shape.Resources, Hypervisor: row.Hypervisor, Host: row.Host,
+		Template: row.Shape.TemplateName(), TemplateVersion: row.TemplateVersion, Image: row.Shape.Image,
+		Resources: row.Shape.Resources, Hypervisor: row.Hypervisor, Host: row.Host,
 		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, AutoWake: row.AutoWake,
 		OnExpiry: row.OnExpiry, IdleTimeoutSeconds: int(row.IdleTimeout.Seconds()), SnapshotIntervalSeconds: int(row.SnapshotInterval.Seconds()),
 		Volumes: row.Mounts, ForkedFrom: row.ForkedFrom, WokeFrom: row.WokeFrom,

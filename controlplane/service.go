@@ -17,6 +17,7 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
@@ -27,6 +28,7 @@ type Service struct {
 	fleet          *fleet.Fleet
 	pools          *pool.Catalog
 	vault          *vaultinject.Keeper
+	upstream       *upstream.Network
 	vaultWrites    *semaphore.Weighted
 	auditRetention time.Duration
 	retention      store.Retention
@@ -43,6 +45,8 @@ type Config struct {
 	Fleet *fleet.Fleet
 	Pools *pool.Catalog
 	Vault *vaultinject.Keeper
+	// Upstream is the way to registries.
+	Upstream *upstream.Network
 	// AuditRetention is how long audit events are kept. Zero is for ever.
 	AuditRetention time.Duration
 	Retention      store.Retention
@@ -53,7 +57,7 @@ type Config struct {
 func New(ctx context.Context, config Config) *Service {
 	return &Service{
 		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
-		auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
+		upstream: config.Upstream, auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
 	}
 }
 

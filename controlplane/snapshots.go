@@ -183,6 +183,6 @@ func describeSnapshot(row store.Snapshot) api.Snapshot {
 	ready := row.State == store.Stored
 	return api.Snapshot{
 		ID: row.ID, Name: row.Name, Sandbox: row.Sandbox.ID, Ready: ready, Periodic: row.Kind == store.KindPeriodic, DiskOnly: ready && row.Class == "",
-		Template: row.Shape.Template, Resources: row.Shape.Resources, StoredBytes: row.StoredBytes, CreatedAt: row.CreatedAt.In(time.UTC),
+		Template: row.Shape.TemplateName(), Resources: row.Shape.Resources, StoredBytes: row.StoredBytes, CreatedAt: row.CreatedAt.In(time.UTC),
 	}
 }

@@ -34,8 +34,12 @@ type Upload struct {
 
 // Upload writes a file whole or not at all, or unpacks a tar. It goes on across a
 // restart of the gateway or the driver, and across a suspend.
-func (s *Service) Upload(ctx context.Context, caller Caller, sandbox string, upload Upload) (_ api.File, err error) {
-	g, file, err := s.files(ctx, caller, sandbox, map[bool]agent.FileVerb{false: agent.FileWrite, true: agent.FileUnpack}[upload.Tar], upload.Place, upload.Mode)
+func (s *Service) Upload(ctx context.Context, caller Caller, sandbox string, upload Upload) (api.File, error) {
+	return s.upload(ctx, caller, sandbox, map[bool]agent.FileVerb{false: agent.FileWrite, true: agent.FileUnpack}[upload.Tar], upload)
+}
+
+func (s *Service) upload(ctx context.Context, caller Caller, sandbox string, verb agent.FileVerb, upload Upload) (_ api.File, err error) {
+	g, file, err := s.files(ctx, caller, sandbox, verb, upload.Place, upload.Mode)
 	if err != nil {
 		return api.File{}, err
 	}
@@ -113,7 +117,11 @@ type Download struct {
 // Download streams a file or a folder. After a broken connection to the guest, a file
 // that has not changed goes on from where it was.
 func (s *Service) Download(ctx context.Context, caller Caller, sandbox string, download Download) error {
-	g, file, err := s.files(ctx, caller, sandbox, map[bool]agent.FileVerb{false: agent.FileRead, true: agent.FilePack}[download.Tar], download.Place, "")
+	return s.download(ctx, caller, sandbox, map[bool]agent.FileVerb{false: agent.FileRead, true: agent.FilePack}[download.Tar], download)
+}
+
+func (s *Service) download(ctx context.Context, caller Caller, sandbox string, verb agent.FileVerb, download Download) error {
+	g, file, err := s.files(ctx, caller, sandbox, verb, download.Place, "")
 	if err != nil {
 		return err
 	}

@@ -61,6 +61,8 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 		return nil, err
 	}
 	report := func(message string) { d.events.publish(t, message) }
+	_, own := shape.Own()
+	config.Empty = config.Empty || own
 	s, err := manager.Start(ctx, slot.Spec{ID: slotID(t), Shape: shape, Pool: config.Pool, Empty: config.Empty, Job: t.GetJobId(), OwnerDir: t.GetAllocDir()}, report)
 	if err != nil {
 		return nil, err

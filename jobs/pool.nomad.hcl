@@ -16,8 +16,9 @@ variable "name" {
 }
 
 variable "template" {
-  type    = string
-  default = "base"
+  description = "One that the hosts have, or a project's own as ORGANISATION/PROJECT/NAME:TAG."
+  type        = string
+  default     = "base"
 }
 
 variable "warm" {

@@ -24,6 +24,11 @@ const (
 	// Write and Unpack take their bytes in parts, each a call with the same Token.
 	FileWrite  FileVerb = "write"
 	FileUnpack FileVerb = "unpack"
+	// FileLayer and FileCopy are uploads too: an OCI layer, and a tar to place as a Dockerfile's COPY does.
+	FileLayer FileVerb = "layer"
+	FileCopy  FileVerb = "copy"
+	// FileGather streams what a pattern matches, as the tar that a FileCopy takes.
+	FileGather FileVerb = "gather"
 	// FileAbort gives up the upload of a Token.
 	FileAbort FileVerb = "abort"
 )
@@ -31,7 +36,7 @@ const (
 // File is a request about the guest's files. Paths are bytes, since they need not be UTF-8.
 type File struct {
 	Verb FileVerb `json:"verb"`
-	// Path, if it is relative, starts at User's home.
+	// Path, if it is relative, starts at the template's folder, or else at User's home.
 	Path []byte `json:"path,omitempty"`
 	// User owns what is made.
 	User string `json:"user,omitempty"`

@@ -15,6 +15,7 @@ import (
 
 const (
 	claimPath     = "/v1/claim"
+	primePath     = "/v1/prime"
 	releasePath   = "/v1/release"
 	pausePath     = "/v1/pause"
 	inventoryPath = "/v1/inventory"
@@ -29,6 +30,7 @@ const (
 func Handler(slots Slots) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+claimPath, handle(slots.Claim))
+	mux.Handle("POST "+primePath, handle(slots.Prime))
 	mux.Handle("POST "+inventoryPath, handle(slots.Inventory))
 	mux.Handle("POST "+releasePath, handleOrder(slots.Release))
 	mux.Handle("POST "+pausePath, handleOrder(slots.SetPaused))
@@ -98,6 +100,11 @@ func NewLocalClient(socket string) Client {
 // Claim implements Slots.
 func (c Client) Claim(ctx context.Context, claim Claim) (Slot, error) {
 	return call[Slot](ctx, c, claimPath, claim)
+}
+
+// Prime implements Slots.
+func (c Client) Prime(ctx context.Context, prime Prime) (bool, error) {
+	return call[bool](ctx, c, primePath, prime)
 }
 
 // SetPaused implements Slots.

@@ -16,6 +16,9 @@ type Slots interface {
 	// Repeating it returns the same slot. CodeNoCapacity means that nothing was
 	// claimed; after any other error something may have been.
 	Claim(ctx context.Context, claim Claim) (Slot, error)
+	// Prime restores a snapshot into one empty slot of a pool, or one that has another, for a
+	// claim of that snapshot to find. It reports false if there was no such slot.
+	Prime(ctx context.Context, prime Prime) (bool, error)
 	// SetPaused stops or resumes a sandbox's VM. It may be repeated, and refuses an
 	// earlier step than it has seen with CodeStaleGeneration.
 	SetPaused(ctx context.Context, pause Pause) error
@@ -59,6 +62,13 @@ type Claim struct {
 	Volumes []Volume `json:"volumes,omitempty"`
 }
 
+// Prime names the snapshot that a pool's slots are to hold.
+type Prime struct {
+	Pool     string     `json:"pool"`
+	Shape    task.Shape `json:"shape"`
+	Snapshot string     `json:"snapshot"`
+}
+
 // Volume is a disk to mount in a guest.
 type Volume struct {
 	Path   string `json:"path"`
@@ -96,6 +106,8 @@ type Slot struct {
 	State      SlotState `json:"state"`
 	Hypervisor string    `json:"hypervisor"`
 	Sandbox    Sandbox   `json:"sandbox,omitzero"`
+	// Primed is the snapshot that it was last primed with.
+	Primed string `json:"primed,omitempty"`
 	// Reason says why an ended slot ended.
 	Reason string `json:"reason,omitempty"`
 	// Parked is set if its memory was saved as it ended, for a Capture to collect.

@@ -45,6 +45,8 @@ type Config struct {
 type Shape struct {
 	Template  string        `json:"template"`
 	Resources api.Resources `json:"resources"`
+	// Image takes the place of Template for a sandbox that was made from one.
+	Image string `json:"image,omitempty"`
 	// Hypervisor is empty when either will do.
 	Hypervisor string `json:"hypervisor,omitempty"`
 	// Hosts, if set, lists with commas the only ones that the slot may be on.
@@ -68,6 +70,10 @@ func (c Config) Shape(reservedMB int) (Shape, error) {
 			DiskMB:   cmp.Or(c.DiskMB, DefaultResources.DiskMB),
 		},
 	}
+	own, isOwn := shape.Own()
+	if isOwn {
+		shape.Template = own.String()
+	}
 	size := shape.Resources
 	const nameRule = "must be up to 128 lowercase letters, digits, dots, dashes and underscores"
 	switch {
@@ -79,8 +85,10 @@ func (c Config) Shape(reservedMB int) (Shape, error) {
 		return shape, fmt.Errorf("empty goes with pool, not with command")
 	case c.Pool != "" && !ValidName(c.Pool):
 		return shape, fmt.Errorf("pool %q %s", c.Pool, nameRule)
-	case !ValidName(shape.Template):
-		return shape, fmt.Errorf("template %q %s", shape.Template, nameRule)
+	case isOwn && c.Pool == "":
+		return shape, fmt.Errorf("a project's template goes with pool, not with command")
+	case !isOwn && !ValidName(shape.Template):
+		return shape, fmt.Errorf("template %q %s, or be a project's, as ORGANISATION/PROJECT/NAME:TAG", shape.Template, nameRule)
 	case c.Hypervisor != "" && c.Hypervisor != Firecracker && c.Hypervisor != QEMU:
 		return shape, fmt.Errorf("hypervisor is %q, and must be %q or %q", c.Hypervisor, Firecracker, QEMU)
 	case size.VCPUs < 1 || size.VCPUs > 32:

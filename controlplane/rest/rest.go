@@ -72,6 +72,8 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeLifecycle()
 	s.routeSnapshots()
 	s.routeVolumes()
+	s.routeTemplates()
+	s.routeBuilds()
 	s.routeCommands()
 	s.routeTerminals()
 	s.routeFiles()

@@ -96,8 +96,8 @@ func (s *server) routeSandboxes() {
 			return wholeList(s.service.SandboxEvents(ctx, caller, in.Sandbox))
 		})
 	route(s, huma.Operation{OperationID: "listPools", Method: http.MethodGet, Path: "/pools", Summary: "List the warm pools"},
-		func(ctx context.Context, _ controlplane.Caller, _ *struct{}) (*body[api.Page[api.Pool]], error) {
-			return wholeList(s.service.Pools(ctx))
+		func(ctx context.Context, caller controlplane.Caller, _ *struct{}) (*body[api.Page[api.Pool]], error) {
+			return wholeList(s.service.Pools(ctx, caller))
 		})
 }
 

@@ -16,6 +16,9 @@ func (s *Store) DoomUnreferenced(ctx context.Context) error {
 				AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = n.id)
 				AND NOT EXISTS (SELECT FROM sandboxes WHERE source_id = n.id)
 				AND NOT EXISTS (SELECT FROM volumes WHERE snapshot_id = n.id)
+				AND NOT EXISTS (SELECT FROM builds WHERE disk_id = n.id)
+				AND NOT EXISTS (SELECT FROM template_bases WHERE snapshot_id = n.id)
+				AND NOT EXISTS (SELECT FROM build_cache WHERE snapshot_id = n.id)
 				AND NOT EXISTS (SELECT FROM snapshots WHERE parent_id = n.id AND state <> 'stored')
 				AND NOT EXISTS (SELECT FROM sandboxes WHERE id = n.sandbox_id AND step = n.step AND state IN ('suspending', 'deleting'))
 			RETURNING id, host, project_id

@@ -44,12 +44,13 @@ type Sandbox struct {
 	Root              string
 	Brood, ForkedFrom string
 	Ancestors         []string
+	TemplateVersion   string
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
 	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, step, auto_wake, expires_at,
 	on_expiry, ttl, idle_timeout, snapshot_interval, slot_job, plan, coalesce(snapshot_id, ''), coalesce(source_id, ''),
-	epoch, woke_from, mounts, egress_root, brood, forked_from, ancestors `
+	epoch, woke_from, mounts, egress_root, brood, forked_from, ancestors, template_version `
 
 // placing is Placing in SQL.
 const placing = ` state IN ('creating', 'restoring') AND slot_job = '' `

@@ -17,6 +17,7 @@ import (
 const (
 	KindPeriodic = "periodic"
 	KindFork     = "fork"
+	KindTemplate = "template"
 
 	Capturing = "capturing"
 	Stored    = "stored"
@@ -119,7 +120,7 @@ func (s *Store) MarkStored(ctx context.Context, id string, bytes int64, keepPeri
 			UPDATE snapshots SET state = 'stored', stored_bytes = greatest(stored_bytes, $2) WHERE id = $1 RETURNING *
 		), latest AS (
 			UPDATE sandboxes s SET snapshot_id = n.id FROM n
-			WHERE s.id = n.sandbox_id AND s.generation = n.generation AND n.kind IN ('named', 'periodic', 'fork') AND s.state IN ('running', 'paused')
+			WHERE s.id = n.sandbox_id AND s.generation = n.generation AND n.kind IN ('named', 'periodic', 'fork', 'template') AND s.state IN ('running', 'paused')
 				AND NOT EXISTS (SELECT FROM snapshots WHERE id = s.snapshot_id AND position > n.position)
 		), outdated AS (
 			UPDATE snapshots SET listed = false WHERE id IN (

@@ -96,7 +96,7 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 		return nil, false, refusal
 	}
 	for _, candidate := range m.slots {
-		if candidate.suits(claim) && (s == nil || candidate.StartedAt.Before(s.StartedAt)) {
+		if candidate.suits(claim) && (s == nil || candidate.readier(s, claim)) {
 			s = candidate
 		}
 	}
@@ -107,13 +107,21 @@ func (m *Manager) reserve(claim hostapi.Claim, refusal error) (s *Slot, fresh bo
 	return s, true, nil
 }
 
+// readier prefers a slot that holds the claim's snapshot, and then the older.
+func (s *Slot) readier(other *Slot, claim hostapi.Claim) bool {
+	if primed := s.primed == claim.Snapshot; primed != (other.primed == claim.Snapshot) {
+		return primed
+	}
+	return s.StartedAt.Before(other.StartedAt)
+}
+
 // suits compares shapes too, since an updated pool has old slots for a moment.
 func (s *Slot) suits(claim hostapi.Claim) bool {
 	want, hypervisor := claim.Shape, s.Hypervisor
 	if claim.Snapshot != "" {
 		hypervisor = s.manager.hypervisor.Name()
 	}
-	return s.Pool == claim.Pool && s.state() == hostapi.SlotWarm &&
+	return s.Pool == claim.Pool && s.vacant() &&
 		(s.Shape.Template == want.Template && !s.Empty || claim.Snapshot != "") && s.Shape.Resources == want.Resources &&
 		(want.Hypervisor == "" || want.Hypervisor == hypervisor)
 }

@@ -41,12 +41,13 @@ type record struct {
 	Sandbox hostapi.Sandbox `json:"sandbox,omitzero"`
 	Rest    rest            `json:"rest,omitzero"`
 	Origin  origin          `json:"origin,omitzero"`
+	Primed  string          `json:"primed,omitempty"`
 	Exit    *Exit           `json:"exit,omitempty"`
 }
 
 func (s *Slot) record() record {
 	s.manager.mu.Lock()
-	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, Origin: s.origin, Exit: s.exit}
+	r := record{Version: recordVersion, facts: s.facts, Sandbox: s.sandbox, Rest: s.rest, Origin: s.origin, Primed: s.primed, Exit: s.exit}
 	s.manager.mu.Unlock()
 	if vm := s.machine(); vm != nil {
 		r.Process = vm.ID()
@@ -164,7 +165,7 @@ func (m *Manager) dropSuperseded(records []record) []record {
 
 func (m *Manager) recoverSlot(r record) {
 	s := m.newSlot(r.facts)
-	s.sandbox, s.exit, s.rest, s.origin = r.Sandbox, r.Exit, r.Rest, r.Origin
+	s.sandbox, s.exit, s.rest, s.origin, s.primed = r.Sandbox, r.Exit, r.Rest, r.Origin, r.Primed
 	close(s.ready)
 	m.update(func() {
 		m.slots[s.ID] = s
@@ -172,8 +173,8 @@ func (m *Manager) recoverSlot(r record) {
 			m.bySandbox[r.Sandbox.ID] = s
 		}
 	})
-	if r.Exit == nil && r.Empty && r.Sandbox.ID == "" {
-		go s.watch()
+	if r.Exit == nil && r.Empty && r.Sandbox.ID == "" && r.Primed == "" {
+		s.recoverEmpty()
 		return
 	}
 	if r.Exit == nil {

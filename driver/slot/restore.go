@@ -47,29 +47,43 @@ func (s *Slot) restoreSnapshot(ctx context.Context, claim hostapi.Claim) (mounte
 		dir = booted
 	}
 	own := found.Sandbox == claim.Sandbox.ID
-	inherit := agent.Inherit{Name: &agent.Name{Hostname: claim.Sandbox.ID, MachineID: s.MachineID}, Env: claim.Env}
+	name := &agent.Name{Hostname: claim.Sandbox.ID, MachineID: s.MachineID}
 	if own {
-		inherit.Name.MachineID = found.MachineID
+		name.MachineID = found.MachineID
 	}
+	primed := s.primed == claim.Snapshot && !claim.Boot && !own
 	s.manager.update(func() {
-		s.Hypervisor, s.Class = s.manager.hypervisor.Name(), s.manager.snapshotClass()
-		s.origin.Lineage, s.origin.MachineID = found.Lineage, inherit.Name.MachineID
+		if !primed {
+			s.Hypervisor, s.Class = s.manager.hypervisor.Name(), s.manager.snapshotClass()
+		}
+		s.origin.Lineage, s.origin.MachineID = found.Lineage, name.MachineID
 		s.rest = rest{Step: claim.Step, Stopped: true, Frozen: !claim.Boot, Held: true}
 	})
 	var volumes []hostapi.Volume
 	if mounted = own && !claim.Boot; mounted {
-		inherit, volumes = agent.Inherit{}, claim.Volumes
+		name, volumes = nil, claim.Volumes
 	}
-	if err := s.replaceVM(ctx, dir, !claim.Boot, volumes); err != nil {
-		return false, err
+	if !primed {
+		if err := s.replaceVM(ctx, dir, !claim.Boot, volumes); err != nil {
+			return false, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
-	inherit.UnixNano, inherit.Entropy = time.Now().UnixNano(), randomBytes(32)
-	if err := s.machine().Agent.Inherit(ctx, inherit); err != nil {
-		return false, fmt.Errorf("give the guest its identity: %w", err)
+	if primed {
+		if err := s.machine().Resume(ctx); err != nil {
+			return false, err
+		}
 	}
-	return mounted, nil
+	return mounted, s.inherit(ctx, name, claim.Env)
+}
+
+// inherit leaves the guest's name and variables alone if name is nil.
+func (s *Slot) inherit(ctx context.Context, name *agent.Name, env map[string]string) error {
+	if err := s.machine().Agent.Inherit(ctx, agent.Inherit{UnixNano: time.Now().UnixNano(), Entropy: randomBytes(32), Name: name, Env: env}); err != nil {
+		return fmt.Errorf("give the guest its identity: %w", err)
+	}
+	return nil
 }
 
 func (s *Slot) replaceVM(ctx context.Context, snapshot string, captured bool, volumes []hostapi.Volume) error {

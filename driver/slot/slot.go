@@ -61,6 +61,8 @@ type Slot struct {
 	// Writing these needs changing as well, so holding either lock is enough to read them.
 	rest   rest
 	origin origin
+	// primed is the snapshot whose VM waits in a slot that began empty.
+	primed string
 
 	load load
 
@@ -137,14 +139,24 @@ func (s *Slot) state() hostapi.SlotState {
 		return hostapi.SlotStarting
 	case s.sandbox.ID != "":
 		return hostapi.SlotClaimed
+	case s.primed == "" && s.awaitsTemplate():
+		return hostapi.SlotStarting
 	default:
 		return hostapi.SlotWarm
 	}
 }
 
+func (s *Slot) awaitsTemplate() bool {
+	_, own := s.Shape.Own()
+	return own
+}
+
+// vacant reports whether a claim could have the slot. It needs the manager's lock.
+func (s *Slot) vacant() bool { return s.exit == nil && isClosed(s.ready) && s.sandbox.ID == "" }
+
 // describe needs the manager's lock.
 func (s *Slot) describe() hostapi.Slot {
-	described := hostapi.Slot{Job: s.Job, Pool: s.Pool, State: s.state(), Hypervisor: s.Hypervisor, Sandbox: s.sandbox}
+	described := hostapi.Slot{Job: s.Job, Pool: s.Pool, State: s.state(), Hypervisor: s.Hypervisor, Sandbox: s.sandbox, Primed: s.primed}
 	if s.exit != nil {
 		described.Reason, described.Parked = s.exit.Reason, s.exit.Parked
 	}

@@ -38,8 +38,13 @@ func (r request) resolve(path []byte) string {
 	if filepath.IsAbs(string(path)) {
 		return string(path)
 	}
+	start := r.account.Start()
+	rest, fromHome := strings.CutPrefix(string(path), "~/")
+	if fromHome {
+		start = r.account.Home
+	}
 	// Not cleaned, since a .. after a link leads somewhere else.
-	return strings.TrimSuffix(r.account.Home, "/") + "/" + strings.TrimPrefix(string(path), "~/")
+	return strings.TrimSuffix(start, "/") + "/" + rest
 }
 
 // Serve answers one request. send takes the frames of a stream.
@@ -66,7 +71,9 @@ func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) erro
 		err = r.pack(send)
 	case agent.FileWatch:
 		err = r.watch(send)
-	case agent.FileWrite, agent.FileUnpack:
+	case agent.FileGather:
+		err = r.gather(send)
+	case agent.FileWrite, agent.FileUnpack, agent.FileLayer, agent.FileCopy:
 		result, err = s.receive(r, data)
 	case agent.FileAbort:
 		s.abort(file.Token)

@@ -59,6 +59,9 @@ func (s *Server) receive(r request, data []byte) (agent.FileResult, error) {
 		}
 		if err != nil {
 			return agent.FileResult{}, err
+		} else if r.Verb == agent.FileCopy {
+			// A pattern that matched nothing has made nothing.
+			return described("/")
 		}
 		return described(r.path)
 	})
@@ -77,6 +80,8 @@ func (s *Server) open(r request) (u *upload, err error) {
 		return nil, agent.Errorf(agent.CodeTooManyTransfers, "this sandbox already has %d uploads in progress", maxUploads)
 	case r.Verb == agent.FileUnpack:
 		u, err = r.beginUnpack()
+	case r.Verb == agent.FileLayer || r.Verb == agent.FileCopy:
+		u = r.beginLayer()
 	default:
 		u, err = r.beginWrite()
 	}
@@ -197,10 +202,15 @@ func (r request) beginUnpack() (*upload, error) {
 		}
 		return uid, gid
 	}}
+	return streamTo(func(tar io.Reader) error { return tarball.Unpack(tar, r.path, options) }), nil
+}
+
+// streamTo is an upload that unpack reads as it comes.
+func streamTo(unpack func(io.Reader) error) *upload {
 	reader, writer := io.Pipe()
 	unpacked := make(chan error, 1)
 	go func() {
-		err := tarball.Unpack(reader, r.path, options)
+		err := unpack(reader)
 		if err == nil {
 			// A tar is padded beyond its end.
 			_, err = io.Copy(io.Discard, reader)
@@ -212,5 +222,5 @@ func (r request) beginUnpack() (*upload, error) {
 		sink:    writer,
 		commit:  func() error { return cmp.Or(writer.Close(), <-unpacked) },
 		discard: func() { _ = writer.CloseWithError(fmt.Errorf("the upload was given up")) },
-	}, nil
+	}
 }

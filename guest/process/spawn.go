@@ -77,6 +77,7 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 	if spec.Terminal {
 		env["TERM"] = "xterm-256color"
 	}
+	maps.Copy(env, template.Env)
 	maps.Copy(env, t.defaults)
 	maps.Copy(env, t.env)
 	maps.Copy(env, spec.Env)
@@ -85,7 +86,7 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 	for name, value := range env {
 		p.env = append(p.env, name+"="+value)
 	}
-	if p.cwd, err = workingDirectory(spec.Cwd, account.Home); err != nil {
+	if p.cwd, err = workingDirectory(spec.Cwd, account.Start()); err != nil {
 		return plan{}, err
 	}
 	if spec.Shell != "" {
@@ -98,14 +99,14 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 	return p, err
 }
 
-func workingDirectory(asked, home string) (string, error) {
-	if !isDirectory(home) {
-		home = "/"
+func workingDirectory(asked, start string) (string, error) {
+	if !isDirectory(start) {
+		start = "/"
 	}
 	if asked == "" {
-		return home, nil
+		return start, nil
 	}
-	dir := relativeTo(home, asked)
+	dir := relativeTo(start, asked)
 	if !isDirectory(dir) {
 		return "", agent.Errorf(agent.CodeCwdNotFound, "the working directory %q is not a folder in the sandbox; create it first", dir)
 	}

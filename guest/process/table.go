@@ -51,6 +51,7 @@ type Table struct {
 
 // NewTable starts reaping children and prepares the workload's cgroup.
 func NewTable() (*Table, error) {
+	loadDefaults()
 	cgroups, err := newCgroups()
 	if err != nil {
 		return nil, err

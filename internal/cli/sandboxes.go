@@ -26,7 +26,8 @@ type createFlags struct {
 func addCreateFlags(command *cobra.Command) *createFlags {
 	flags := command.Flags()
 	f := &createFlags{wait: addWaitFlag(command), settings: addSettingFlags(command), network: addNetworkFlags(command)}
-	flags.StringVarP(&f.request.Template, "template", "t", "", "a template, or a snapshot's id (default base)")
+	flags.StringVarP(&f.request.Template, "template", "t", "", "NAME, NAME:TAG, NAME@VERSION or a snapshot's id (default base)")
+	flags.StringVar(&f.request.Image, "image", "", "an OCI image, in place of a template")
 	flags.BoolVar(&f.request.DiskOnly, "disk-only", false, "boot from the snapshot's disk alone")
 	flags.StringVar(&f.request.Pool, "pool", "", "take the sandbox from this pool")
 	addSizeFlags(command, &f.request.Resources)
@@ -118,7 +119,7 @@ func (a *app) list() *cobra.Command {
 		}
 		rows := [][]any{{"ID", "STATE", "TEMPLATE", "SIZE", "HYPERVISOR", "AGE", "REASON"}}
 		for _, s := range all {
-			rows = append(rows, []any{s.ID, s.State, s.Template, size(s.Resources), orDash(s.Hypervisor), age(s.CreatedAt), orDash(s.Reason)})
+			rows = append(rows, []any{s.ID, s.State, cmp.Or(s.Template, s.Image), size(s.Resources), orDash(s.Hypervisor), age(s.CreatedAt), orDash(s.Reason)})
 		}
 		return a.print(all, rows...)
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane/rest"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/gateway"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/host"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
@@ -31,7 +32,7 @@ import (
 type serviceFlags struct {
 	listen, tlsDir, socketDir, name, gateway, dataDir string
 	mounts                                            vaultinject.Mounts
-	egress                                            *egressFlags
+	egress, pulls                                     *egressFlags
 	storage                                           *storageFlags
 	ownPorts                                          []uint
 	retention                                         *retentionFlags
@@ -58,9 +59,12 @@ func serve() *cobra.Command {
 	addMountFlags(control.Flags(), &f.mounts)
 	f.retention = addRetentionFlags(control)
 	addMountFlags(gatewayService.Flags(), &f.mounts)
-	f.egress = addEgressFlags(gatewayService)
+	f.egress, f.pulls = addEgressFlags(gatewayService), addEgressFlags(control)
+	_ = control.Flags().MarkHidden("sandbox-mbps")
 	required(gatewayService, &f.dataDir, "data-dir", "where audit events wait for the control plane")
-	gatewayService.Flags().UintSliceVar(&f.ownPorts, "own-ports", nil, "ports that stay shut on this host's addresses, even within --allow-private")
+	for _, command := range []*cobra.Command{control, gatewayService} {
+		command.Flags().UintSliceVar(&f.ownPorts, "own-ports", nil, "ports that stay shut on this host's addresses, even within --allow-private")
+	}
 	f.storage = addStorageFlags(hostService)
 	_ = hostService.MarkFlagRequired("storage")
 	required(hostService, &f.name, "name", "the host's name, as in its certificates and in Nomad")
@@ -78,17 +82,22 @@ func required(command *cobra.Command, into *string, name, usage string) {
 
 func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) error {
 	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: mtls.Dir(f.tlsDir), Mounts: f.mounts, Log: log}
-	for _, port := range f.ownPorts {
-		config.Upstream.OwnPorts = append(config.Upstream.OwnPorts, uint16(port))
-	}
 	var err error
 	if config.Vault, err = f.vault(ctx, log); err != nil {
 		return err
 	}
-	if err := f.egress.apply(&config.Upstream); err != nil {
+	if config.Upstream, err = f.upstream(f.egress); err != nil {
 		return err
 	}
 	return gateway.Run(ctx, config)
+}
+
+func (f *serviceFlags) upstream(flags *egressFlags) (settings upstream.Settings, err error) {
+	for _, port := range f.ownPorts {
+		settings.OwnPorts = append(settings.OwnPorts, uint16(port))
+	}
+	err = flags.apply(&settings)
+	return settings, err
 }
 
 // vault keeps the service's token alive until ctx ends. It does not wait for Vault,
@@ -137,6 +146,14 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, f.retention.check()); err != nil {
 		return err
 	}
+	pulls, err := f.upstream(f.pulls)
+	if err != nil {
+		return err
+	}
+	registries, err := upstream.New(pulls)
+	if err != nil {
+		return err
+	}
 	records, err := store.Open(ctx, url)
 	if err != nil {
 		return err
@@ -150,7 +167,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	service := controlplane.New(ctx, controlplane.Config{
 		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
 		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, Log: log,
-		Retention: store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended},
+		Upstream: registries, Retention: store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended},
 	})
 	background.Go(service.Run)
 	return httpserve.Serve(ctx, f.listen, nil, rest.Handler(service, log), log)

@@ -24,7 +24,7 @@ const pageBytes = 4096
 var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng", "tcp_diag"}
 
 // Install puts in place the kernel, an initramfs with the agent at guestPath, and
-// the base template. What is current is left untouched, which keeps base snapshots valid.
+// the base and scratch templates. What is current is left untouched, which keeps base snapshots valid.
 func Install(ctx context.Context, bootDir string, templates template.Store, guestPath string, progress io.Writer) error {
 	kernel, err := image.LoadKernel(ctx, progress)
 	if err != nil {
@@ -53,7 +53,11 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 			return err
 		}
 	}
-	return put(templates, api.DefaultTemplate, base)
+	scratch, err := image.LoadScratch(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(put(templates, api.DefaultTemplate, base), put(templates, "scratch", scratch))
 }
 
 // InstallToolbox adds the tests' template, which has node, npm, Java and uv. It

@@ -36,14 +36,9 @@ func (l *launch) loadEgress(change func(*upstream.Settings) error) error {
 	return atomicfile.WriteJSON(path, l.egress, atomicfile.Options{Mode: 0o600})
 }
 
-// gateway describes the gateway's own arguments and variables.
-func (l *launch) gateway() (service supervisor.Service, err error) {
-	dataDir, err := l.privateDir(l.uid(Gateway), "data", Gateway)
-	if err != nil {
-		return service, err
-	}
-	service.Argv = []string{"--socket-dir", l.shared("run"), "--data-dir", dataDir, "--resolver", l.egress.Resolver}
-	service.Env = append(l.vaultAs(Gateway), "YURT_UPSTREAM_PROXY="+l.egress.Proxy)
+// upstream describes the arguments and variables that the gateway and the control plane reach out by.
+func (l *launch) upstream() (service supervisor.Service, _ error) {
+	service.Argv, service.Env = []string{"--resolver", l.egress.Resolver}, []string{"YURT_UPSTREAM_PROXY=" + l.egress.Proxy}
 	if l.egress.Megabits != 0 {
 		service.Argv = append(service.Argv, "--sandbox-mbps", fmt.Sprint(l.egress.Megabits))
 	}

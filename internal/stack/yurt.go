@@ -34,12 +34,16 @@ func (l *launch) startYurt(ctx context.Context) error {
 	consulAs := func(holder string) []string {
 		return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
 	}
-	gateway, err := l.gateway()
+	dataDir, err := l.privateDir(l.uid(Gateway), "data", Gateway)
+	if err != nil {
+		return err
+	}
+	out, err := l.upstream()
 	if err != nil {
 		return err
 	}
 	host := l.hostService()
-	var controlArgs []string
+	controlArgs := slices.Clone(out.Argv)
 	for _, flag := range slices.Sorted(maps.Keys(l.Retention)) {
 		controlArgs = append(controlArgs, "--"+flag, l.Retention[flag])
 	}
@@ -48,11 +52,11 @@ func (l *launch) startYurt(ctx context.Context) error {
 		args, env []string
 		inputs    string
 	}{
-		{mtls.Gateway, gateway.Argv, gateway.Env, gateway.Inputs},
+		{mtls.Gateway, append([]string{"--socket-dir", l.shared("run"), "--data-dir", dataDir}, out.Argv...), append(l.vaultAs(Gateway), out.Env...), out.Inputs},
 		{mtls.Host, host.Argv, append(host.Env, consulAs(Host)...), ""},
-		{mtls.Control, controlArgs, append(append(consulAs(Control), l.vaultAs(Control)...),
+		{mtls.Control, controlArgs, append(slices.Concat(consulAs(Control), l.vaultAs(Control), out.Env),
 			"NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control),
-			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword))), ""},
+			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword))), out.Inputs},
 	} {
 		name, address := string(service.role), l.Address(service.role)
 		err := l.run(ctx, supervisor.Service{

@@ -23,42 +23,54 @@ func Pack(w io.Writer, dir string) error {
 	} else if !info.IsDir() {
 		return &fs.PathError{Op: "pack", Path: dir, Err: syscall.ENOTDIR}
 	}
-	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil {
-		return err
-	}
+	return Gather(w, []string{dir}, "")
+}
+
+// Gather packs each folder as Pack does, all into one tar. Any other path goes in under its
+// last name, with a PAX record of the name given. It follows the paths themselves if they are links.
+func Gather(w io.Writer, paths []string, record string) error {
 	buffered := bufio.NewWriterSize(w, bufferBytes)
-	p := packer{out: tar.NewWriter(buffered), dir: dir, linked: map[[2]uint64]string{}, buffer: make([]byte, bufferBytes)}
-	if err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if err == nil {
-			err = p.add(path)
+	p := packer{out: tar.NewWriter(buffered), linked: map[[2]uint64]string{}, buffer: make([]byte, bufferBytes)}
+	for _, given := range paths {
+		top, err := filepath.EvalSymlinks(given)
+		if err != nil {
+			return err
 		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
+		if err := filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+			header := &tar.Header{}
+			if header.Name, _ = filepath.Rel(top, path); err == nil && path == top && !entry.IsDir() {
+				header.Name, header.PAXRecords = filepath.Base(given), map[string]string{record: "1"}
+			}
+			if err == nil {
+				err = p.add(path, header)
+			}
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			return err
+		}); err != nil {
+			return err
 		}
-		return err
-	}); err != nil {
-		return err
 	}
 	return errors.Join(p.out.Close(), buffered.Flush())
 }
 
 type packer struct {
 	out *tar.Writer
-	dir string
 	// linked maps the device and inode of a file with several names to the first.
 	linked map[[2]uint64]string
 	buffer []byte
 }
 
-func (p packer) add(path string) error {
+// add fills in all of the header but its name.
+func (p packer) add(path string, header *tar.Header) error {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return err
 	}
-	name, _ := filepath.Rel(p.dir, path)
+	name := header.Name
 	stat := info.Sys().(*syscall.Stat_t)
-	header := &tar.Header{Name: name, Mode: int64(stat.Mode & 0o7777), Uid: int(stat.Uid), Gid: int(stat.Gid), ModTime: info.ModTime(), Format: tar.FormatPAX}
+	header.Mode, header.Uid, header.Gid, header.ModTime, header.Format = int64(stat.Mode&0o7777), int(stat.Uid), int(stat.Gid), info.ModTime(), tar.FormatPAX
 	inode := [2]uint64{stat.Dev, stat.Ino}
 	switch first, seen := p.linked[inode]; {
 	case info.IsDir():
