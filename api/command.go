@@ -10,7 +10,7 @@ import (
 type RunCommand struct {
 	Cmd            string            `json:"cmd,omitempty" doc:"A shell line, run by bash -c, or sh -c in an image without bash."`
 	Argv           []string          `json:"argv,omitempty" doc:"A program and its arguments, run without a shell."`
-	Cwd            string            `json:"cwd,omitempty" maxLength:"4096" doc:"Defaults to the user's home."`
+	Cwd            string            `json:"cwd,omitempty" maxLength:"4096" doc:"Defaults to the template's WORKDIR, or else the user's home."`
 	Env            map[string]string `json:"env,omitempty"`
 	User           string            `json:"user,omitempty" maxLength:"256" doc:"A name or uid in the sandbox. Defaults to root."`
 	Stdin          string            `json:"stdin,omitempty"`
