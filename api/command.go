@@ -12,7 +12,7 @@ type RunCommand struct {
 	Argv           []string          `json:"argv,omitempty" doc:"A program and its arguments, run without a shell."`
 	Cwd            string            `json:"cwd,omitempty" maxLength:"4096" doc:"Defaults to the template's WORKDIR, or else the user's home."`
 	Env            map[string]string `json:"env,omitempty"`
-	User           string            `json:"user,omitempty" maxLength:"256" doc:"A name or uid in the sandbox. Defaults to root."`
+	User           string            `json:"user,omitempty" maxLength:"256" doc:"USER or USER:GROUP in the sandbox, by name or number. Defaults to the template's USER, or else root."`
 	Stdin          string            `json:"stdin,omitempty"`
 	StdinBase64    []byte            `json:"stdin_base64,omitempty" doc:"Standard input that is not text."`
 	OpenStdin      bool              `json:"open_stdin,omitempty" doc:"Keep standard input open for later writes."`

@@ -28,7 +28,7 @@ const (
 
 // Place names a file in a sandbox.
 type Place struct {
-	Path string `json:"path" minLength:"1" maxLength:"4096" doc:"Absolute, or from the user's home."`
+	Path string `json:"path" minLength:"1" maxLength:"4096" doc:"Absolute, or from the template's WORKDIR, or else the user's home."`
 	User string `json:"user,omitempty" maxLength:"256" doc:"Who owns what is made. Defaults to root."`
 }
 
