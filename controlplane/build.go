@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"time"
 
@@ -69,7 +72,7 @@ func (s *Service) runBuild(row store.Build) {
 	}
 	version, base, err := "", store.Snapshot{}, error(api.Problemf(api.CodeBuildFailed, "it was interrupted %d times", maxBuildAttempts))
 	if row.Attempt <= maxBuildAttempts {
-		version, base, err = b.run(timed)
+		err = contained(func() (err error) { version, base, err = b.run(timed); return err })
 	}
 	if s.life.Err() != nil {
 		return
@@ -82,6 +85,16 @@ func (s *Service) runBuild(row store.Build) {
 		b.conclude(version, base, err)
 	}
 	_ = s.store.DropBuildContext(s.life, row.Spec.Context)
+}
+
+// contained keeps a panic in a parser of tenants' input from ending this replica, and then each that takes the build over.
+func contained(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 func (b *build) conclude(version string, base store.Snapshot, cause error) {
@@ -119,6 +132,12 @@ func (b *build) run(ctx context.Context) (version string, _ store.Snapshot, err 
 			return "", store.Snapshot{}, err
 		}
 		disk, err := b.store.Snapshot(ctx, of.Disk)
+		if network := of.Launch.Network; err == nil && network != nil {
+			// A token that only the build needed may have been deleted since.
+			var candidates []store.Credential
+			candidates, err = b.candidates(ctx, store.Owner{Tenant: b.row.Tenant}, network.Credentials)
+			network.Credentials = slices.DeleteFunc(network.Credentials, func(listed string) bool { return narrowest(candidates, listed) == nil })
+		}
 		if err == nil {
 			disk, err = b.launch(ctx, disk, of.Launch)
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -41,8 +42,12 @@ func (b *build) describe(ctx context.Context, name string) (dockerfile.Config, e
 	case !ours && name != dockerfile.Scratch:
 		return b.describeImage(ctx, name)
 	case !ours || slices.Contains(b.hostTemplates(), template):
-		b.bases[name] = base{template: template}
-		return dockerfile.Config{}, nil
+		found := base{template: template}
+		if template == dockerfile.Scratch {
+			found.config.WorkDir = "/"
+		}
+		b.bases[name] = found
+		return found.config, nil
 	}
 	parsed, ok := task.ParseTemplate(template)
 	if !ok || parsed.Project != "" {
@@ -100,7 +105,7 @@ func (b *build) describeImage(ctx context.Context, name string) (config dockerfi
 	if len(from.OnBuild) > 0 && b.spec.Dockerfile != "" {
 		return config, invalid("image %s has ONBUILD triggers, which are not supported", name)
 	}
-	config = dockerfile.Config{Defaults: agent.Defaults{User: from.User, WorkDir: from.WorkingDir, Env: map[string]string{}}, Shell: from.Shell, Entrypoint: from.Entrypoint, Cmd: from.Cmd}
+	config = dockerfile.Config{Defaults: agent.Defaults{User: from.User, WorkDir: path.Join("/", from.WorkingDir), Env: map[string]string{}}, Shell: from.Shell, Entrypoint: from.Entrypoint, Cmd: from.Cmd}
 	for _, entry := range from.Env {
 		variable, value, _ := strings.Cut(entry, "=")
 		config.Env[variable] = value

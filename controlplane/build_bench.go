@@ -139,7 +139,7 @@ func (w *bench) lay(ctx context.Context, verb agent.FileVerb, upload Upload, wri
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		_ = writer.CloseWithError(write(writer))
+		_ = writer.CloseWithError(contained(func() error { return write(writer) }))
 	}()
 	upload.Content, upload.Size = reader, -1
 	_, err := w.upload(ctx, w.caller, w.sandbox, verb, upload)

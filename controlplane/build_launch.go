@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/dockerfile"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
@@ -44,7 +45,7 @@ func (w *bench) start(ctx context.Context, launch store.Launch) error {
 	}
 	w.log.note("=> Start %.200s", cmp.Or(launch.Start.Line, asJSON(launch.Start.Argv)))
 	w.log.lastWords()
-	started, err := w.RunCommand(ctx, w.caller, w.sandbox, api.RunCommand{Cmd: launch.Start.Line, Argv: launch.Start.Argv}, nil)
+	started, err := w.RunCommand(ctx, w.caller, w.sandbox, asRun(launch, launch.Start, 0), nil)
 	if err != nil {
 		return err
 	}
@@ -64,6 +65,15 @@ func (w *bench) start(ctx context.Context, launch store.Launch) error {
 		return w.awaitReady(ctx, launch)
 	})
 	return both.Wait()
+}
+
+// asRun has a Dockerfile's own command start where its COPY puts things.
+func asRun(launch store.Launch, command dockerfile.Command, limit time.Duration) api.RunCommand {
+	run := api.RunCommand{Cmd: command.Line, Argv: command.Argv, TimeoutSeconds: limit.Seconds()}
+	if command.Line == "" {
+		run.Cwd = cmp.Or(launch.WorkDir, "/")
+	}
+	return run
 }
 
 func (w *bench) awaitReady(ctx context.Context, launch store.Launch) error {
@@ -93,7 +103,7 @@ func (w *bench) checkReady(ctx context.Context, launch store.Launch, limit time.
 		return "", nil
 	}
 	var output Collector
-	check, err := w.RunCommand(ctx, w.caller, w.sandbox, api.RunCommand{Cmd: launch.Ready.Line, Argv: launch.Ready.Argv, TimeoutSeconds: limit.Seconds()}, &output)
+	check, err := w.RunCommand(ctx, w.caller, w.sandbox, asRun(launch, launch.Ready, limit), &output)
 	switch {
 	case err != nil:
 		return "", err

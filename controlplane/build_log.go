@@ -110,8 +110,7 @@ func (l *buildLog) Output(output agent.Output) error {
 }
 
 func (l *buildLog) Gap(lost, _ uint64) error {
-	l.note("%d bytes of output were lost", lost)
-	return nil
+	return l.Output(agent.Output{Data: fmt.Appendf(nil, "\n[%d bytes of output were lost]\n", lost)})
 }
 
 func (*buildLog) Started(api.Command) error { return nil }

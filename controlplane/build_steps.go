@@ -56,7 +56,8 @@ func (b *build) buildStage(ctx context.Context, stage *dockerfile.Stage) (w *ben
 func (w *bench) take(ctx context.Context, step dockerfile.Step) error {
 	switch {
 	case step.Run != nil:
-		return w.step(ctx, step.Text, step, func() error { return w.runStep(ctx, step.User, *step.Run) })
+		// With no network, `apt-get update` fetches nothing and still succeeds.
+		return w.step(ctx, step.Text, []any{step, w.spec.Network}, func() error { return w.runStep(ctx, step.User, *step.Run) })
 	case step.Copy == nil:
 		return w.step(ctx, step.Text, step, func() error { return w.makeDirectory(ctx, step.Mkdir, step.User) })
 	case step.Copy.From != nil:
@@ -64,25 +65,33 @@ func (w *bench) take(ctx context.Context, step dockerfile.Step) error {
 		defer source.close()
 		return w.step(ctx, step.Text, []any{step, source.identity()}, func() error { return w.copyFromStage(ctx, *step.Copy, source) })
 	}
-	inputs, selections := []any{step}, []buildcontext.Selection(nil)
-	for _, pattern := range step.Copy.Sources {
-		selection, err := w.files.Select(pattern)
-		if err == nil && step.Copy.Add && selection.Archive != "" {
+	inputs := []any{step}
+	if err := w.eachSelection(ctx, *step.Copy, func(selection buildcontext.Selection) error { inputs = append(inputs, selection.Digest()); return nil }); err != nil {
+		return err
+	}
+	return w.step(ctx, step.Text, inputs, func() error {
+		if err := w.eachSelection(ctx, *step.Copy, func(selection buildcontext.Selection) error { return w.copy(ctx, *step.Copy, selection.Write) }); err != nil {
+			return err
+		}
+		return w.copyInline(ctx, *step.Copy)
+	})
+}
+
+// eachSelection holds one at a time, since each can be as large as the context's index.
+func (b *build) eachSelection(ctx context.Context, c dockerfile.Copy, use func(buildcontext.Selection) error) error {
+	for _, pattern := range c.Sources {
+		selection, err := b.files.Select(pattern)
+		if err == nil && c.Add && selection.Archive != "" {
 			err = invalid("ADD of the archive %s is not supported; COPY it, and unpack it in a RUN", selection.Archive)
+		}
+		if err = cmp.Or(err, context.Cause(ctx)); err == nil {
+			err = use(selection)
 		}
 		if err != nil {
 			return err
 		}
-		inputs, selections = append(inputs, selection.Digest()), append(selections, selection)
 	}
-	return w.step(ctx, step.Text, inputs, func() error {
-		for _, selection := range selections {
-			if err := w.copy(ctx, *step.Copy, selection.Write); err != nil {
-				return err
-			}
-		}
-		return w.copyInline(ctx, *step.Copy)
-	})
+	return nil
 }
 
 func (w *bench) makeDirectory(ctx context.Context, path, user string) error {

@@ -21,7 +21,7 @@ const (
 	// MaxContextBytes is the most that one upload may be, as it is sent.
 	MaxContextBytes    = 1 << 30
 	maxAllContextBytes = 4 << 30
-	maxDockerfileBytes = 1 << 20
+	maxDockerfileBytes = 256 << 10
 	maxRunningBuilds   = 8
 	buildPollInterval  = 200 * time.Millisecond
 )

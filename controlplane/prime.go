@@ -21,12 +21,15 @@ func (s *Service) primePools(ctx context.Context) error {
 		if _, own := p.Shape.Own(); !own || p.Invalid != nil || p.Warm == 0 {
 			continue
 		}
-		// Pools says why one has no base.
+		// Pools says why one has no base. If its template has been deleted, its slots are emptied.
 		base, err := s.poolBase(ctx, p)
-		if err != nil {
+		if err != nil && api.CodeOf(err) != api.CodeTemplateNotFound {
 			continue
 		}
 		for _, share := range s.fleet.Capacity(p.Name) {
+			if host, _ := s.fleet.Host(share.Host); base.ID != "" && host.Class != hostapi.ClassDigest(base.Class) {
+				continue
+			}
 			s.inBackground(struct{ pool, host string }{p.Name, share.Host}, func() {
 				if err := s.prime(share.Host, hostapi.Prime{Pool: p.Name, Shape: p.Shape, Snapshot: base.ID}); err != nil {
 					s.log.Warn("cannot prime a pool's slots; retrying", "pool", p.Name, "host", share.Host, "error", err)

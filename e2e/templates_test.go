@@ -118,8 +118,8 @@ func TestVersionsTagsAndPools(t *testing.T) {
 	firstBase := primed("")
 
 	Check(t, os.WriteFile(filepath.Join(dir, "site", "page"), []byte("second"), 0o644))
-	second, log := buildWithCLI(t, "site:next", dir, "--memory-mb", "128")
-	Equal(t, "the steps that were cached, in a build with no network", strings.Count(log, "(cached)"), 3)
+	second, log := buildWithCLI(t, "site:next", dir, "--allow", "build.test", "--memory-mb", "128")
+	Equal(t, "the steps that were cached", strings.Count(log, "(cached)"), 3)
 	outputOf(t, yurt("template", "tag", "site:next", "prod"))
 	primed(firstBase)
 	// The driver finds the waiting VM again.
@@ -164,6 +164,7 @@ func TestVersionsTagsAndPools(t *testing.T) {
 		_, err := client.CreateSandbox(t.Context(), api.CreateSandbox{Template: "site:prod"})
 		wantProblem(t, err, api.CodeTemplateNotFound, "site:live")
 		Contains(t, "the pools", outputOf(t, yurt("pool", "ls")), `there is no template "site:prod"`)
+		awaitPool(t, "site", func(pool api.Pool) bool { return pool.Warm == 0 })
 		suspend(t, pooled.ID)
 		emptyCache(t)
 		Contains(t, "what it has", sh(t, pooled.ID, show), "second")
@@ -181,7 +182,7 @@ RUN false
 FROM yurt/base
 COPY --from=tools /out/lib/*.so /lib/plugins/
 COPY --from=tools --chmod=700 /out/tool /opt/renamed
-COPY --from=tools /out /opt/all
+COPY --from=tools / /opt/all
 ARG TARGETARCH
 COPY <<END /opt/inline
 from $TARGETARCH
@@ -212,8 +213,8 @@ func TestABuildOfStagesSurvivesItsControlPlane(t *testing.T) {
 	if strings.Count(after, "(cached)") != 6 || !strings.HasSuffix(after, "Ready\n") {
 		t.Fatalf("the log is:\n%s", &log)
 	}
-	Equal(t, "what it has", sh(t, create(t, api.CreateSandbox{Template: "stages"}).ID, "echo /usr/lib/plugins/* /opt/all/* $(stat -c %a /opt/renamed) $(cat /opt/renamed /opt/inline)"),
-		"/usr/lib/plugins/one.so /usr/lib/plugins/two.so /opt/all/lib /opt/all/tool 700 tool from amd64")
+	Equal(t, "what it has", sh(t, create(t, api.CreateSandbox{Template: "stages"}).ID, "echo /usr/lib/plugins/* /opt/all/out/* /opt/all/p* $(stat -c %a /opt/renamed) $(cat /opt/renamed /opt/inline)"),
+		"/usr/lib/plugins/one.so /usr/lib/plugins/two.so /opt/all/out/lib /opt/all/out/tool /opt/all/p* 700 tool from amd64")
 }
 
 func TestABadBuildNamesItsCause(t *testing.T) {

@@ -17,7 +17,8 @@ type Slots interface {
 	// claimed; after any other error something may have been.
 	Claim(ctx context.Context, claim Claim) (Slot, error)
 	// Prime restores a snapshot into one empty slot of a pool, or one that has another, for a
-	// claim of that snapshot to find. It reports false if there was no such slot.
+	// claim of that snapshot to find. With no snapshot it ends one that has any. It reports
+	// false if there was no such slot.
 	Prime(ctx context.Context, prime Prime) (bool, error)
 	// SetPaused stops or resumes a sandbox's VM. It may be repeated, and refuses an
 	// earlier step than it has seen with CodeStaleGeneration.

@@ -44,8 +44,8 @@ func Index(open func() io.Reader) (*Context, error) {
 	c := &Context{open: open}
 	var names, size int64
 	err := c.each(func(header *tar.Header, content io.Reader) (bool, error) {
-		e := entry{name: path.Clean("/" + header.Name), link: strings.Clone(header.Linkname), kind: header.Typeflag, mode: header.Mode & 0o7777}
-		names, size = names+int64(len(e.name)+len(e.link)), size+min(header.Size, maxBytes+1)
+		e := entry{name: strings.Clone(path.Clean("/" + header.Name)), link: strings.Clone(header.Linkname), kind: header.Typeflag, mode: header.Mode & 0o7777}
+		names, size = names+int64(len(header.Name)+len(e.link)), size+min(header.Size, maxBytes+1)
 		switch {
 		case len(c.entries) == maxEntries || names > maxNameBytes || size > maxBytes:
 			return false, api.Problemf(api.CodeTooLarge, "the context is over the limit of %d files or %d GiB; leave some out with .dockerignore", maxEntries, maxBytes>>30)

@@ -48,7 +48,9 @@ func TestInstructionsMeanWhatTheyDoInDocker(t *testing.T) {
 		"ARG G=g\nFROM x$G\nWORKDIR /$BASE-$G":                      `/xg-`,
 		"ARG G=g\nFROM x\nARG G\nARG GIVEN=no\nWORKDIR /$G-$GIVEN":  `/g-yes`,
 		"FROM x\nWORKDIR /$GIVEN":                                   `/`,
-		"FROM x\nENV A=env\nARG A=arg\nRUN [\"a\"]":                 `root /image ["a"] A=env`,
+		"FROM x\nENV A=env\nARG A=arg\nRUN [\"a\"]":                 `root /image ["a"] A=arg`,
+		"FROM x\nARG A=arg\nENV A=env\nRUN [\"a\"]":                 `root /image ["a"] A=env`,
+		"FROM x\nENV A=a/b.c\nWORKDIR ${NONE:-/x/y}/${A%.c}":        `/x/y/a/b`,
 		"FROM x AS a\nARG A=1\nUSER u\nFROM a\nRUN a \\\n b":        `u /image ["/bin/sh" "-c" "a  b"] A=1`,
 		"FROM x\r\nSHELL [\"bash\", \"-c\"]\r\nrun a\r\n":           `root /image ["bash" "-c" "a"] A=`,
 		"FROM x\nRUN <<E\na\nb\nE":                                  `root /image ["/bin/sh" "-c" "a\nb\n"] A=`,
@@ -81,8 +83,11 @@ func TestWhatIsNotSupportedIsRefusedByNameAndLine(t *testing.T) {
 		"FROM x AS a\nCOPY --from=a / /":      "line 2: --from=a must name an earlier stage",
 		"FROM x\nENV A=${B:?needed}":          "line 2",
 		"FROM x\nRUN <<E\nnever ended":        "line 2",
-		"FROM x\nENV A=aa\n" + strings.Repeat("ENV A=$A$A\n", 60):       "expand to more than",
-		"FROM x\nENV A=aa\n" + strings.Repeat("ENV A=${A//a/$A}\n", 60): "expand to more than",
+		"FROM x\nENV A=aa\n" + strings.Repeat("ENV A=$A$A\n", 60):          "expand to more than",
+		"FROM x\nENV é=aa\n" + strings.Repeat("ENV é=$é${é}\n", 60):        "expand to more than",
+		"FROM x\nENV A=" + strings.Repeat("*", 30_000) + "\nENV B=${A#$A}": "expand to more than",
+		"FROM x\nENV é=aa\nENV B=${é//?/$é}":                               "line 3: ${NAME/OLD/NEW} is not supported",
+		"FROM x\nCOPY " + strings.Repeat("a ", 200) + "/":                  "line 2: it has more than 100 sources",
 	} {
 		_, err := plan(text, nil)
 		Equal(t, "the code for "+text, api.CodeOf(err), api.CodeInvalidRequest)

@@ -15,6 +15,8 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 )
 
+const maxSources = 100
+
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // evaluator takes one stage through its instructions.
@@ -27,11 +29,11 @@ type evaluator struct {
 	ownCmd bool
 }
 
-// known is what $NAME can mean, and what a RUN has.
+// known is what $NAME can mean, and what a RUN has. Of an ARG and an ENV, the later wins.
 func (e *evaluator) known() variables {
 	known := variables{"PATH": defaultPath}
-	maps.Copy(known, e.args)
 	maps.Copy(known, e.Config.Env)
+	maps.Copy(known, e.args)
 	return known
 }
 
@@ -70,6 +72,10 @@ func (e *evaluator) configure(command instructions.Command) error {
 	case *instructions.EnvCommand:
 		for _, pair := range command.Env {
 			config.Env[pair.Key] = pair.Value
+			delete(e.args, pair.Key)
+		}
+		if len(config.Env)+len(e.args) > maxVariables {
+			return errTooMany
 		}
 	case *instructions.UserCommand:
 		config.User = command.User
@@ -115,8 +121,8 @@ func (e *evaluator) argv(line instructions.ShellDependantCmdLine) []string {
 func (e *evaluator) run(line instructions.ShellDependantCmdLine, known variables) (*Run, error) {
 	run := &Run{Dir: e.absolute("."), Env: known}
 	for name, value := range known {
-		if e.budget -= len(name) + len(value); e.budget < 0 {
-			return nil, errTooLarge
+		if err := e.spend(len(name) + len(value)); err != nil {
+			return nil, err
 		}
 	}
 	text := strings.Join(line.CmdLine, " ")
@@ -146,6 +152,9 @@ func (e *evaluator) run(line instructions.ShellDependantCmdLine, known variables
 func (e *evaluator) copy(files instructions.SourcesAndDest, c Copy, from string, known variables) (_ *Copy, err error) {
 	if _, err := strconv.ParseUint(c.Chmod, 8, 12); c.Chmod != "" && err != nil {
 		return nil, fmt.Errorf("--chmod=%s is not supported; give an octal mode, such as 755", c.Chmod)
+	}
+	if len(files.SourcePaths) > maxSources {
+		return nil, fmt.Errorf("it has more than %d sources", maxSources)
 	}
 	for _, source := range files.SourcePaths {
 		if c.Add && (strings.Contains(source, "://") || strings.HasPrefix(source, "git@")) {

@@ -37,6 +37,9 @@ type File struct {
 
 // Parse refuses what is malformed or not supported, by name and line.
 func Parse(text string) (*File, error) {
+	if strings.Count(text, "${") > maxBraces {
+		return nil, api.Problemf(api.CodeTooLarge, "the Dockerfile uses ${...} more than %d times; move a long script to a file of its own", maxBraces)
+	}
 	if syntax, _, where, ok := parser.DetectSyntax([]byte(text)); ok && !strings.Contains(syntax, "docker/dockerfile") {
 		return nil, errorAt(where[0].Start.Line, "the syntax %.100q is not supported", syntax)
 	}

@@ -4,25 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
-	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-const (
-	platform = "linux/amd64"
-	// maxExpandedBytes stops a few lines that each double a variable.
-	maxExpandedBytes = 8 << 20
-)
-
-// replacements finds each ${NAME//OLD/NEW}.
-var replacements = regexp.MustCompile(`\$\{\w+//`)
+const platform = "linux/amd64"
 
 // Options are a build's own inputs.
 type Options struct {
@@ -39,12 +28,12 @@ type planner struct {
 	planned map[int]*Stage
 	// stageArgs are those that a stage hands on to one that is FROM it.
 	stageArgs map[*Stage]variables
-	budget    int
+	work      int
 }
 
 // Plan returns the target stage, which leads to all those that it needs.
 func (f *File) Plan(options Options) (*Stage, error) {
-	p := &planner{File: f, Options: options, planned: map[int]*Stage{}, stageArgs: map[*Stage]variables{}, budget: maxExpandedBytes, globals: variables{
+	p := &planner{File: f, Options: options, planned: map[int]*Stage{}, stageArgs: map[*Stage]variables{}, globals: variables{
 		"TARGETPLATFORM": platform, "TARGETOS": "linux", "TARGETARCH": "amd64", "TARGETVARIANT": "",
 		"BUILDPLATFORM": platform, "BUILDOS": "linux", "BUILDARCH": "amd64", "BUILDVARIANT": "",
 	}}
@@ -114,6 +103,9 @@ func (p *planner) from(index int) (*Stage, error) {
 
 func (p *planner) outside(base string) (*Stage, error) {
 	config, err := p.Describe(base)
+	if err == nil && len(config.Env) > maxVariables {
+		err = errTooMany
+	}
 	return &Stage{Base: base, Config: config.clone()}, err
 }
 
@@ -138,41 +130,6 @@ func (c Config) clone() Config {
 	return c
 }
 
-// variables implements shell.EnvGetter.
-type variables map[string]string
-
-func (v variables) Get(name string) (string, bool) {
-	value, ok := v[name]
-	return value, ok
-}
-
-func (v variables) Keys() []string { return slices.Collect(maps.Keys(v)) }
-
-func (p *planner) expand(word string, known variables) (string, error) {
-	return p.expandWith(shell.NewLex(p.escape), word, known)
-}
-
-var errTooLarge = errors.New("the Dockerfile's variables expand to more than 8 MiB")
-
-func (p *planner) expandWith(lexer *shell.Lex, word string, known variables) (string, error) {
-	// Reckoned beforehand, since one word can name a large variable many times, or put it in place of each of its own letters.
-	longest, most := 0, len(word)
-	for name, value := range known {
-		if uses := strings.Count(word, "$"+name) + strings.Count(word, "${"+name); uses > 0 {
-			longest, most = max(longest, len(value)), most+uses*len(value)
-		}
-	}
-	for range replacements.FindAllStringIndex(word, -1) {
-		most = min(most, maxExpandedBytes) * max(1, longest)
-	}
-	if most > p.budget {
-		return "", errTooLarge
-	}
-	expanded, _, err := lexer.ProcessWord(word, known)
-	p.budget -= len(expanded)
-	return expanded, err
-}
-
 // declare adds an ARG's variables to into. Their defaults may use those that are known.
 func (p *planner) declare(command *instructions.ArgCommand, into, known variables) error {
 	for _, arg := range command.Args {
@@ -187,7 +144,9 @@ func (p *planner) declare(command *instructions.ArgCommand, into, known variable
 				continue
 			}
 		}
-		into[arg.Key], known[arg.Key] = value, value
+		if into[arg.Key], known[arg.Key] = value, value; len(known) > maxVariables {
+			return errTooMany
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
@@ -24,6 +25,10 @@ func (m *Manager) Prime(ctx context.Context, prime hostapi.Prime) (bool, error) 
 	if s == nil {
 		return false, nil
 	}
+	if prime.Snapshot == "" {
+		s.retire()
+		return true, nil
+	}
 	if err := m.checkSources(hostapi.Claim{Shape: prime.Shape, Snapshot: prime.Snapshot}); err != nil {
 		return false, err
 	}
@@ -32,6 +37,20 @@ func (m *Manager) Prime(ctx context.Context, prime hostapi.Prime) (bool, error) 
 		s.End(Exit{Reason: "its template did not start: " + err.Error(), Fault: true})
 	}
 	return true, disk.Explain(err)
+}
+
+// retire ends the slot, for its pool to replace, unless a claim has just taken it.
+func (s *Slot) retire() {
+	retired := false
+	s.manager.update(func() {
+		if retired = s.vacant(); retired {
+			s.exit = &Exit{Reason: "its template was deleted", At: time.Now()}
+		}
+	})
+	if retired {
+		s.saveOrLog()
+		s.kill()
+	}
 }
 
 // prime leaves the snapshot's VM paused, with its commands still frozen.

@@ -64,6 +64,11 @@ func (s *Slot) restoreSnapshot(ctx context.Context, claim hostapi.Claim) (mounte
 		name, volumes = nil, claim.Volumes
 	}
 	if !primed {
+		done, err := s.manager.starts.take(ctx, claim.Snapshot)
+		if err != nil {
+			return false, err
+		}
+		defer done()
 		if err := s.replaceVM(ctx, dir, !claim.Boot, volumes); err != nil {
 			return false, err
 		}

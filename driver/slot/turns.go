@@ -7,7 +7,7 @@ import (
 )
 
 // turns lets as many VMs start at once as the host has processors. More would only
-// starve what runs already, and each other past their deadlines. Each base has its own
+// starve what runs already, and each other past their deadlines. Each snapshot has its own
 // queue, so that a guest which stalls holds up no other template.
 type turns struct {
 	mu     sync.Mutex

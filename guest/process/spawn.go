@@ -78,7 +78,11 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 		env["TERM"] = "xterm-256color"
 	}
 	maps.Copy(env, template.Env)
-	maps.Copy(env, t.defaults)
+	for name, value := range t.defaults {
+		if template.Env[name] == "" {
+			env[name] = value
+		}
+	}
 	maps.Copy(env, t.env)
 	maps.Copy(env, spec.Env)
 

@@ -28,6 +28,7 @@ func Pack(w io.Writer, dir string) error {
 
 // Gather packs each folder as Pack does, all into one tar. Any other path goes in under its
 // last name, with a PAX record of the name given. It follows the paths themselves if they are links.
+// With a record, it leaves out what is mounted beneath them.
 func Gather(w io.Writer, paths []string, record string) error {
 	buffered := bufio.NewWriterSize(w, bufferBytes)
 	p := packer{out: tar.NewWriter(buffered), linked: map[[2]uint64]string{}, buffer: make([]byte, bufferBytes)}
@@ -41,7 +42,9 @@ func Gather(w io.Writer, paths []string, record string) error {
 			if header.Name, _ = filepath.Rel(top, path); err == nil && path == top && !entry.IsDir() {
 				header.Name, header.PAXRecords = filepath.Base(given), map[string]string{record: "1"}
 			}
-			if err == nil {
+			if err == nil && record != "" && entry.IsDir() && device(path) != device(top) {
+				return fs.SkipDir
+			} else if err == nil {
 				err = p.add(path, header)
 			}
 			if errors.Is(err, fs.ErrNotExist) {
@@ -53,6 +56,12 @@ func Gather(w io.Writer, paths []string, record string) error {
 		}
 	}
 	return errors.Join(p.out.Close(), buffered.Flush())
+}
+
+func device(path string) uint64 {
+	var stat syscall.Stat_t
+	_ = syscall.Lstat(path, &stat)
+	return stat.Dev
 }
 
 type packer struct {
