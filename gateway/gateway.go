@@ -45,7 +45,7 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Run serves guests' egress, and relays the control plane's calls to their agents.
+// Run serves guests' egress, and relays the control plane's calls to their agents and ports.
 func Run(ctx context.Context, config Config) error {
 	if err := config.Identity.Check(); err != nil {
 		return err
@@ -66,6 +66,7 @@ func Run(ctx context.Context, config Config) error {
 	guests := &guests{started: time.Now(), driver: hostapi.Handoff(filepath.Join(config.SocketDir, hostapi.HandoffSocket))}
 	mux := http.NewServeMux()
 	mux.HandleFunc(hostapi.RelayPattern, guests.relay)
+	mux.HandleFunc(hostapi.PortPattern, guests.port)
 	hostapi.RouteGateway(mux, &policies{services: services, guests: guests})
 	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), mux, config.Log)
 }

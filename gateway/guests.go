@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/proc"
@@ -29,7 +31,10 @@ type guest struct {
 	vm    *proc.Process
 	// frames paces the guest, which could otherwise spend the host's CPU a byte at a time.
 	frames *rate.Limiter
-	calls  activity
+	// portReads is apart from it, so that a busy port does not hold up commands.
+	portReads *rate.Limiter
+	ports     *semaphore.Weighted
+	calls     activity
 }
 
 func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, error) {
@@ -47,6 +52,7 @@ func (g *guests) get(ctx context.Context, sandbox hostapi.Sandbox) (*guest, erro
 		}
 		return link.Conn, err
 	})}
+	fresh.portReads, fresh.ports = rate.NewLimiter(framesPerSecond, framesPerSecond), semaphore.NewWeighted(api.MaxPortConnections)
 	stored, raced := g.known.LoadOrStore(sandbox, fresh)
 	winner := stored.(*guest)
 	winner.conns.Put(first.Conn)

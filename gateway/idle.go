@@ -8,7 +8,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 )
 
-// activity follows the calls to one guest.
+// activity follows the calls to one guest, and the connections to its ports.
 type activity struct {
 	mu    sync.Mutex
 	open  int

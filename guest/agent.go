@@ -68,7 +68,12 @@ func (c call) serve(conn *net.TCPConn) {
 		if err != nil {
 			return
 		}
-		result, err := c.run(request)
+		var result any
+		if request.Connect == nil {
+			result, err = c.run(request)
+		} else if err = connect(conn, request.Connect.Port); err == nil {
+			return
+		}
 		if _, err := conn.Write(finalFrame(result, err)); err != nil {
 			return
 		}
