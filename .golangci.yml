@@ -34,6 +34,7 @@ linters:
           allow:
             - github.com/yurt-sandbox/yurt/api/agent
             - github.com/yurt-sandbox/yurt/guest
+            - github.com/yurt-sandbox/yurt/internal/duplex
             - github.com/yurt-sandbox/yurt/internal/link
             - github.com/yurt-sandbox/yurt/internal/tarball
           deny:
