@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	stdlog "log"
 	"log/slog"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -16,6 +20,7 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
+	"github.com/yurt-sandbox/yurt/controlplane/preview"
 	"github.com/yurt-sandbox/yurt/controlplane/rest"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/gateway"
@@ -29,12 +34,12 @@ import (
 // serviceFlags are the settings of the three services. Secrets come from the
 // environment, since a command line is public.
 type serviceFlags struct {
-	listen, tlsDir, socketDir, name, gateway, dataDir string
-	mounts                                            vaultinject.Mounts
-	egress                                            *egressFlags
-	storage                                           *storageFlags
-	ownPorts                                          []uint
-	retention                                         *retentionFlags
+	listen, tlsDir, socketDir, name, gateway, dataDir, previewURL string
+	mounts                                                        vaultinject.Mounts
+	egress                                                        *egressFlags
+	storage                                                       *storageFlags
+	ownPorts                                                      []uint
+	retention                                                     *retentionFlags
 }
 
 func serve() *cobra.Command {
@@ -56,6 +61,7 @@ func serve() *cobra.Command {
 		command.Flags().StringVar(&f.socketDir, "socket-dir", "/run/yurt", "the driver's socket_dir")
 	}
 	addMountFlags(control.Flags(), &f.mounts)
+	addPreviewFlag(control, &f.previewURL)
 	f.retention = addRetentionFlags(control)
 	addMountFlags(gatewayService.Flags(), &f.mounts)
 	f.egress = addEgressFlags(gatewayService)
@@ -74,6 +80,27 @@ func serve() *cobra.Command {
 func required(command *cobra.Command, into *string, name, usage string) {
 	command.Flags().StringVar(into, name, "", usage)
 	_ = command.MarkFlagRequired(name)
+}
+
+const previewFlag = "preview-url"
+
+func addPreviewFlag(command *cobra.Command, into *string) {
+	command.Flags().StringVar(into, previewFlag, "", "exposed ports are at PORT-ID under this, such as https://preview.example.net (default localhost, at the API's port)")
+}
+
+// givenPreviewURL is nil if `up` is to keep the last.
+func givenPreviewURL(command *cobra.Command) *string {
+	if flag := command.Flag(previewFlag); flag.Changed {
+		return new(flag.Value.String())
+	}
+	return nil
+}
+
+func checkPreviewURL(url string) (err error) {
+	if url != "" {
+		_, err = controlplane.ParsePreviewDomain(url)
+	}
+	return err
 }
 
 func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) error {
@@ -134,7 +161,9 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	consulClient, consulErr := consul.NewClient(consul.DefaultConfig())
 	nomadClient, nomadErr := nomad.NewClient(nomad.DefaultConfig())
 	vaultClient, vaultErr := f.vault(ctx, log)
-	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, f.retention.check()); err != nil {
+	_, port, _ := net.SplitHostPort(f.listen)
+	previews, previewErr := controlplane.ParsePreviewDomain(cmp.Or(f.previewURL, "http://localhost:"+port))
+	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, previewErr, f.retention.check()); err != nil {
 		return err
 	}
 	records, err := store.Open(ctx, url)
@@ -151,7 +180,10 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
 		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, Log: log,
 		Retention: store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended},
+		Previews:  previews,
 	})
 	background.Go(service.Run)
-	return httpserve.Serve(ctx, f.listen, nil, rest.Handler(service, log), log)
+	// net/http logs what a guest's server sends out of turn.
+	stdlog.SetOutput(io.Discard)
+	return httpserve.Serve(ctx, f.listen, nil, preview.Handler(service, previews, rest.Handler(service, log), log), log)
 }

@@ -49,7 +49,7 @@ const (
 
 var services = []string{Postgres, Consul, Vault, NomadServer, NomadClient, Gateway, Host, Control}
 
-// settings are fixed by the first `up`, apart from the last three. Anyone may read them.
+// settings are fixed by the first `up`, apart from the last four. Anyone may read them.
 type settings struct {
 	Version int `json:"version"`
 	// Block picks the stack's ports and user ids.
@@ -59,6 +59,7 @@ type settings struct {
 	Owner      int               `json:"owner"`
 	Hypervisor string            `json:"hypervisor"`
 	Retention  map[string]string `json:"retention,omitempty"`
+	PreviewURL string            `json:"preview_url,omitempty"`
 }
 
 // Stack is one state directory.

@@ -37,6 +37,8 @@ type Options struct {
 	Hypervisor string
 	// Retention maps flags of the control plane to durations. Those left out keep the last.
 	Retention map[string]string
+	// PreviewURL is where exposed ports are. Nil keeps the last, and empty is the default.
+	PreviewURL *string
 	// Egress changes the egress settings of the last run. It may be nil.
 	Egress func(*upstream.Settings) error
 	// Storage does the same for where snapshots are kept.
@@ -75,6 +77,7 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 		s.Retention = map[string]string{}
 	}
 	maps.Copy(s.Retention, options.Retention)
+	s.PreviewURL = *cmp.Or(options.PreviewURL, &s.PreviewURL)
 
 	l := newLaunch(s, options.Progress)
 	if err := l.prepare(ctx, options.BinDir); err != nil {

@@ -43,6 +43,9 @@ func (l *launch) startYurt(ctx context.Context) error {
 	for _, flag := range slices.Sorted(maps.Keys(l.Retention)) {
 		controlArgs = append(controlArgs, "--"+flag, l.Retention[flag])
 	}
+	if l.PreviewURL != "" {
+		controlArgs = append(controlArgs, "--preview-url", l.PreviewURL)
+	}
 	for _, service := range []struct {
 		role      mtls.Role
 		args, env []string

@@ -1,0 +1,68 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/duplex"
+)
+
+// Visitor is who comes to an exposed port's URL. It has no API key, and may have no token.
+type Visitor struct {
+	Port  store.PortRef
+	Token string
+}
+
+// Visit is one request that has been let in.
+type Visit struct {
+	Settings api.ExposePort
+	// TokenExpires is nil if the port is public and the token is not good.
+	TokenExpires *time.Time
+
+	service *Service
+	visitor Visitor
+	row     store.Sandbox
+}
+
+// Admit decides whether a visitor may come in. It wakes nothing.
+func (s *Service) Admit(ctx context.Context, visitor Visitor) (*Visit, error) {
+	access, err := s.store.PortAccess(ctx, visitor.Port, visitor.Token)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, api.Problemf(api.CodePortNotFound, "no port is exposed at this address")
+	case err != nil:
+		return nil, err
+	case access.Settings.Public || access.Until != nil:
+		return &Visit{Settings: access.Settings, TokenExpires: access.Until, service: s, visitor: visitor}, nil
+	case visitor.Token == "":
+		return nil, api.Problemf(api.CodeUnauthorized, "this port is private; open a link to it, or send one of its tokens as %s", api.PortTokenHeader)
+	default:
+		return nil, api.Problemf(api.CodeUnauthorized, "the token or link has expired, has been revoked, or is not this port's; an API key does not open one")
+	}
+}
+
+// WhileAdmitted returns a context that also ends once the visitor would be refused.
+func (v *Visit) WhileAdmitted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return v.service.while(ctx, v.visitor, func(ctx context.Context) error {
+		_, err := v.service.Admit(ctx, v.visitor)
+		return err
+	})
+}
+
+// Wake makes the sandbox run, and comes before Dial. Connections may be shared between
+// visits for which it returns the same name, which is fit for a host name.
+func (v *Visit) Wake(ctx context.Context) (name string, err error) {
+	if v.row, err = v.service.store.Sandbox(ctx, v.visitor.Port.Sandbox); err == nil {
+		v.row, err = v.service.rouse(ctx, v.row)
+	}
+	return fmt.Sprintf("%s-%d-%d-%d", v.row.ID, v.row.Generation, v.row.Step, v.visitor.Port.Number), err
+}
+
+// Dial connects to the port.
+func (v *Visit) Dial(ctx context.Context) (duplex.Conn, error) {
+	return v.service.dial(ctx, v.row, v.visitor.Port.Number)
+}
