@@ -35,6 +35,9 @@ type Service struct {
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
+
+	previews PreviewDomain
+	rechecks rechecks
 }
 
 // Config is what a Service works with.
@@ -46,6 +49,7 @@ type Config struct {
 	// AuditRetention is how long audit events are kept. Zero is for ever.
 	AuditRetention time.Duration
 	Retention      store.Retention
+	Previews       PreviewDomain
 	Log            *slog.Logger
 }
 
@@ -54,6 +58,7 @@ func New(ctx context.Context, config Config) *Service {
 	return &Service{
 		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
 		auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
+		previews: config.Previews,
 	}
 }
 

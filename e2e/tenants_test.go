@@ -27,7 +27,7 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 	absent := map[string]api.Code{"{id}": api.CodeSandboxNotFound, "{snapshot}": api.CodeSnapshotNotFound, "{volume}": api.CodeVolumeNotFound}
 	for pattern, operations := range document.Paths {
 		for method := range operations {
-			path := strings.NewReplacer("{id}", sandbox, "{cid}", command, "{snapshot}", snapshot, "{volume}", volume.Name).Replace(pattern)
+			path := strings.NewReplacer("{id}", sandbox, "{cid}", command, "{snapshot}", snapshot, "{volume}", volume.Name, "{port}", "8000", "{token}", "p0").Replace(pattern)
 			if strings.Contains(pattern, "/files") && method != "post" {
 				path += "?path=/intruder"
 			}

@@ -75,6 +75,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeCommands()
 	s.routeTerminals()
 	s.routeFiles()
+	s.routePorts()
 	s.routeEgress()
 	s.routeCredentials()
 

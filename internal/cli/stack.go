@@ -20,7 +20,7 @@ import (
 )
 
 func (a *app) up() *cobra.Command {
-	var hypervisor string
+	var hypervisor, previewURL string
 	var retention *retentionFlags
 	var egress *egressFlags
 	var storage *storageFlags
@@ -34,7 +34,8 @@ func (a *app) up() *cobra.Command {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
 			}
 			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Storage: storage.apply, Retention: retention.given(), Progress: os.Stderr}
-			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check()); err != nil {
+			options.PreviewURL = givenPreviewURL(command)
+			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check(), checkPreviewURL(previewURL)); err != nil {
 				return err
 			}
 			if err := becomeRoot("to start microVMs"); err != nil {
@@ -67,6 +68,7 @@ func (a *app) up() *cobra.Command {
 	egress = addEgressFlags(command)
 	storage = addStorageFlags(command)
 	retention = addRetentionFlags(command)
+	addPreviewFlag(command, &previewURL)
 	return command
 }
 
