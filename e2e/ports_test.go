@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -94,4 +95,18 @@ func TestAPortFollowsItsSandbox(t *testing.T) {
 	Must(client.PauseSandbox(t.Context(), id))(t)
 	dialPort(t, client, id, echoPort)
 	Equal(t, "its state after a dial", state(), api.StateRunning)
+}
+
+func TestAnOperatorChoosesThePreviewDomain(t *testing.T) {
+	Contains(t, "the refusal", outcomeOf(t, yurt("up", "--preview-url", "http://preview.test")).stderr, "must be https")
+	id := create(t, api.CreateSandbox{}).ID
+	before, token := exposeWithToken(t, id, webPort)
+	Check(t, up("--preview-url", "https://preview.test"))
+	defer func() { Check(t, up("--preview-url", "")) }()
+
+	host := "8000-" + id + ".preview.test"
+	Equal(t, "the URL", Must(client.Port(t.Context(), id, webPort))(t).URL, "https://"+host)
+	response := visit(t, http.MethodGet, "http://"+host+"/?yurt_token="+token.Token, nil, "Accept", "text/html")
+	Equal(t, "where a link leads, behind a proxy with TLS", response.Header.Get("Location"), "https://"+host+"/")
+	wantTurnedAway(t, api.CodePortNotFound, before+"/healthz")
 }

@@ -86,7 +86,7 @@ func (s *server) relay(w http.ResponseWriter, r *http.Request, guest dialer, tar
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			closeIfUnsent()
 			if failure = causeOf(ctx, err); api.CodeOf(failure) == "" {
-				failure = api.Problemf(api.CodeGuestFault, "the server on port %d hung up without an answer, or does not speak plain HTTP/1", site.port)
+				failure = api.Problemf(api.CodeGuestFault, "no answer came from port %d: its server hung up or does not speak plain HTTP/1, or the sandbox was stopped", site.port)
 			}
 		},
 		FlushInterval: -1,
