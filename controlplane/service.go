@@ -37,6 +37,9 @@ type Service struct {
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
+
+	previews PreviewDomain
+	rechecks rechecks
 }
 
 // Config is what a Service works with.
@@ -50,6 +53,7 @@ type Config struct {
 	// AuditRetention is how long audit events are kept. Zero is for ever.
 	AuditRetention time.Duration
 	Retention      store.Retention
+	Previews       PreviewDomain
 	Log            *slog.Logger
 }
 
@@ -57,7 +61,8 @@ type Config struct {
 func New(ctx context.Context, config Config) *Service {
 	return &Service{
 		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
-		upstream: config.Upstream, auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
+		auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
+		previews: config.Previews, upstream: config.Upstream,
 	}
 }
 
