@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/cgroup"
+	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/jail"
 	"github.com/yurt-sandbox/yurt/driver/netns"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
@@ -108,6 +110,11 @@ func newMachine(hypervisor vmm.Hypervisor, dir string, group cgroup.Group) *Mach
 func (m *Machine) launch(hypervisor vmm.Hypervisor, spec vmm.Spec) (err error) {
 	if err := os.Mkdir(spec.Dir, 0o700); err != nil {
 		return err
+	}
+	if spec.Snapshot == "" {
+		if err := disk.FitForBoot(spec.Disk, spec.DiskMB, filepath.Join(spec.BootDir, vmm.ModulesFile)); err != nil {
+			return err
+		}
 	}
 	if err := m.cgroup.Create(cgroup.Limits{
 		MemoryBytes: int64(spec.MemoryMB+task.OverheadMB(spec.MemoryMB)+hypervisor.HeadroomMB()) << 20,

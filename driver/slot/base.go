@@ -66,7 +66,7 @@ func (m *Manager) base(ctx context.Context, shape task.Shape, report func(string
 
 func (m *Manager) class() (string, error) {
 	parts := []any{baseFormat, agent.Version, m.hypervisor.Class()}
-	for _, name := range []string{vmm.KernelFile, vmm.InitramfsFile} {
+	for _, name := range []string{vmm.KernelFile, vmm.InitramfsFile, vmm.ModulesFile} {
 		info, err := os.Stat(filepath.Join(m.config.DataDir.Boot(), name))
 		if err != nil {
 			return "", err
@@ -148,22 +148,12 @@ func (m *Manager) withScratchVM(ctx context.Context, hypervisor vmm.Hypervisor, 
 	if err := cloneDisk(source, spec); err != nil {
 		return err
 	}
-	if err := grow(spec.Disk, int64(size.DiskMB)<<20); err != nil {
-		return err
-	}
+	spec.DiskMB = size.DiskMB
 	vm, err := machine.Start(ctx, hypervisor, spec, m.scratchCgroup().Child(filepath.Base(dir)))
 	if err != nil {
 		return err
 	}
 	return errors.Join(use(vm, dir), vm.Destroy())
-}
-
-func grow(path string, size int64) error {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() >= size {
-		return err
-	}
-	return os.Truncate(path, size)
 }
 
 // pruneBases makes room for one more. VMs keep their own links to what they use.

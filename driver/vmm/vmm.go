@@ -35,6 +35,9 @@ const (
 	InitramfsFile = "initramfs"
 )
 
+// ModulesFile is the image of the kernel's modules, which a disk is given when it boots.
+const ModulesFile = "modules"
+
 // VolumeFile names one of the spare drives, which every VM has since none can be
 // added after a restore. The file is beside the VM's disk, and empty until it is used.
 func VolumeFile(drive int) string { return fmt.Sprint("volume", drive) }
@@ -57,7 +60,9 @@ type Spec struct {
 	MemoryMB int
 	// Disk is writable by UID.
 	Disk string
-	// BootDir holds KernelFile and InitramfsFile.
+	// DiskMB is the least room that a boot gives the disk's file system.
+	DiskMB int
+	// BootDir holds KernelFile, InitramfsFile and ModulesFile.
 	BootDir string
 	// Snapshot is a directory to restore from. Empty boots the kernel.
 	Snapshot string

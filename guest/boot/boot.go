@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yurt-sandbox/yurt/guest/modules"
 )
 
 const deviceTimeout = 30 * time.Second
@@ -19,14 +21,22 @@ func Run() error {
 		name string
 		run  func() error
 	}{
-		{"mount /dev", func() error { return mount{"devtmpfs", "/dev", unix.MS_NOSUID, "mode=755"}.apply() }},
+		// By default it could take half of the memory, and /dev/shm the other half.
+		{"mount /dev", func() error { return mount{"devtmpfs", "/dev", unix.MS_NOSUID, "mode=755,size=16m"}.apply() }},
 		{"load modules", loadModules},
+		{"partition the root disk", partition},
 		{"switch to the root disk", switchRoot},
-		{"mount the kernel's file systems", mountKernelFilesystems},
-		{"name the resolver", nameResolver},
+		// First, so that a disk which was full has room for the steps that write.
 		{"grow the root disk", growRoot},
+		{"mount the kernel's file systems", mountKernelFilesystems},
+		{"offer the other modules", modules.Offer},
+		{"clear /run", clearStale},
+		{"make the usual folders", unlessFull(makeFolders)},
+		{"name the resolver", unlessFull(nameResolver)},
 		{"set up the network", configureNetwork},
 		{"raise limits", raiseLimits},
+		// Or every guest of the snapshot would write the same blocks again.
+		{"sync", func() error { unix.Sync(); return nil }},
 	}
 	for _, step := range steps {
 		if err := step.run(); err != nil {
@@ -34,6 +44,16 @@ func Run() error {
 		}
 	}
 	return nil
+}
+
+// unlessFull lets a guest boot from a full disk, which is the only way to free some of it.
+func unlessFull(step func() error) func() error {
+	return func() error {
+		if err := step(); !errors.Is(err, unix.ENOSPC) {
+			return err
+		}
+		return nil
+	}
 }
 
 // loadModules relies on the initramfs naming them in dependency order.

@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	rootDevice = "/dev/vda"
 	// EXT4_IOC_RESIZE_FS
 	ext4Resize = 0x40086610
 	hardened   = unix.MS_NOSUID | unix.MS_NODEV
@@ -38,13 +37,16 @@ func mountDisk(device, path string) error {
 }
 
 func switchRoot() error {
-	if err := await(func() error { return unix.Access(rootDevice, unix.F_OK) }); err != nil {
-		return fmt.Errorf("%s: %w", rootDevice, err)
-	}
 	if err := os.Mkdir("/disk", 0o755); err != nil {
 		return err
 	}
 	if err := mountDisk(rootDevice, "/disk"); err != nil {
+		return err
+	}
+	if err := os.MkdirAll("/disk/dev", 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount("/dev", "/disk/dev", "", unix.MS_MOVE, ""); err != nil {
 		return err
 	}
 	if err := os.Chdir("/disk"); err != nil {
@@ -61,13 +63,10 @@ func switchRoot() error {
 
 func mountKernelFilesystems() error {
 	for _, m := range []mount{
-		{"devtmpfs", "/dev", unix.MS_NOSUID, "mode=755"},
 		{"devpts", "/dev/pts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
 		{"tmpfs", "/dev/shm", hardened, "mode=1777"},
-		{"tmpfs", "/run", hardened, "mode=755"},
 		{"proc", "/proc", hardened | unix.MS_NOEXEC, ""},
 		{"sysfs", "/sys", hardened | unix.MS_NOEXEC, ""},
-		{"cgroup2", "/sys/fs/cgroup", hardened | unix.MS_NOEXEC, ""},
 	} {
 		if err := m.apply(); err != nil {
 			return err
@@ -75,6 +74,20 @@ func mountKernelFilesystems() error {
 	}
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		if err := os.Symlink("/proc/self/fd"+target, "/dev/"+name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeFolders adds those that programs take for granted, and that an empty disk lacks.
+func makeFolders() error {
+	for path, mode := range map[string]os.FileMode{"/etc": 0o755, "/run": 0o755, "/tmp": os.ModeSticky | 0o777} {
+		err := os.Mkdir(path, mode)
+		if err == nil {
+			err = os.Chmod(path, mode)
+		}
+		if err != nil && !os.IsExist(err) {
 			return err
 		}
 	}
@@ -105,7 +118,5 @@ func growRoot() error {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), ext4Resize, uintptr(unsafe.Pointer(&blocks))); errno != 0 {
 		return errno
 	}
-	// Or every guest of the snapshot would write the same blocks again.
-	unix.Sync()
 	return nil
 }

@@ -34,12 +34,15 @@ func configureNetwork() error {
 
 // nameResolver replaces the file, since in many images it is a link to nowhere.
 func nameResolver() error {
-	const path = "/etc/resolv.conf"
-	if err := os.MkdirAll("/etc", 0o755); err != nil {
-		return err
+	const path, content = "/etc/resolv.conf", "nameserver " + agent.HostIP + "\n"
+	// A full disk might not take it again.
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() == int64(len(content)) {
+		if text, _ := os.ReadFile(path); string(text) == content {
+			return nil
+		}
 	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.WriteFile(path, []byte("nameserver "+agent.HostIP+"\n"), 0o644)
+	return os.WriteFile(path, []byte(content), 0o644)
 }

@@ -1,9 +1,6 @@
 package process
 
 import (
-	"bytes"
-	"fmt"
-	"os"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -11,61 +8,41 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
-const (
-	cgroupRoot   = "/sys/fs/cgroup"
-	workloadPath = cgroupRoot + "/workload"
-	// maxWorkloadTasks is below the kernel's 32768 process ids.
-	maxWorkloadTasks = 30_000
-	// reserveBytes is kept from the workload for the agent and the kernel.
-	reserveBytes = 24 << 20
-)
+// commandsGroup is beside the cgroups that a container runtime makes.
+const commandsGroup = "commands"
 
 // cgroups gives each command a cgroup, which no fork, setsid or double fork
 // escapes. Making one is a large share of a short command's cost, so untouched
 // empty ones are used again.
 type cgroups struct {
-	next  atomic.Uint64
-	spare chan *cgroup
+	// workload holds every process but the agent, and commands is within it.
+	workload, commands cgroupDir
+	next               atomic.Uint64
+	spare              chan *cgroup
 }
 
 type cgroup struct {
 	owner  *cgroups
-	path   string
+	name   string
 	fd     int
 	killed bool
 }
 
 func newCgroups() (*cgroups, error) {
-	if err := os.Mkdir(workloadPath, 0o755); err != nil {
-		return nil, err
-	}
-	text, err := os.ReadFile("/proc/sys/kernel/threads-max")
+	workload, err := confineWorkload()
 	if err != nil {
 		return nil, err
 	}
-	threads, err := strconv.Atoi(string(bytes.TrimSpace(text)))
+	commands, err := workload.makeChild(commandsGroup)
 	if err != nil {
 		return nil, err
 	}
-	var system syscall.Sysinfo_t
-	if err := syscall.Sysinfo(&system); err != nil {
+	// With a share of CPU each, a new command need not queue behind another's thousand
+	// processes. The agent waits for it to reach its exec.
+	if err := commands.write("cgroup.subtree_control", "+cpu +memory"); err != nil {
 		return nil, err
 	}
-	available := (system.Freeram + system.Bufferram) * uint64(system.Unit)
-	for _, setting := range [][2]string{
-		{cgroupRoot + "/cgroup.subtree_control", "+cpu +memory +pids"},
-		{workloadPath + "/cgroup.subtree_control", "+memory"},
-		// The agent must be able to kill a workload that wants every cycle and byte.
-		{workloadPath + "/cpu.weight", "25"},
-		{workloadPath + "/memory.max", strconv.FormatUint(available-min(reserveBytes, available/4), 10)},
-		// Go dies when it cannot start a thread, so a fork bomb must leave it some.
-		{workloadPath + "/pids.max", strconv.Itoa(min(threads*3/4, maxWorkloadTasks))},
-	} {
-		if err := os.WriteFile(setting[0], []byte(setting[1]), 0); err != nil {
-			return nil, err
-		}
-	}
-	return &cgroups{spare: make(chan *cgroup, 8)}, nil
+	return &cgroups{workload: workload, commands: commands, spare: make(chan *cgroup, 8)}, nil
 }
 
 // use calls start with a cgroup, and returns that if start succeeds. The workload
@@ -91,32 +68,22 @@ func (c *cgroups) use(start func(*cgroup) error) (*cgroup, error) {
 }
 
 func (c *cgroups) create() (*cgroup, error) {
-	path := fmt.Sprintf("%s/%d", workloadPath, c.next.Add(1))
-	if err := os.Mkdir(path, 0o755); err != nil {
-		return nil, err
-	}
-	fd, err := syscall.Open(path, syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	name := strconv.FormatUint(c.next.Add(1), 10)
+	dir, err := c.commands.makeChild(name)
 	if err != nil {
-		_ = os.Remove(path)
 		return nil, err
 	}
-	return &cgroup{owner: c, path: path, fd: fd}, nil
+	return &cgroup{owner: c, name: name, fd: int(dir)}, nil
 }
 
 func (c *cgroup) kill() error {
 	c.killed = true
-	return os.WriteFile(c.path+"/cgroup.kill", []byte("1"), 0)
+	return cgroupDir(c.fd).write("cgroup.kill", "1")
 }
 
-func (c *cgroup) populated() bool { return c.nonZero("cgroup.events", "populated") }
+func (c *cgroup) populated() bool { return cgroupDir(c.fd).counter("cgroup.events", "populated") > 0 }
 
-func (c *cgroup) sawOOMKill() bool { return c.nonZero("memory.events", "oom_kill") }
-
-func (c *cgroup) nonZero(file, key string) bool {
-	text, _ := os.ReadFile(c.path + "/" + file)
-	_, value, found := bytes.Cut(text, []byte(key+" "))
-	return found && !bytes.HasPrefix(value, []byte("0"))
-}
+func (c *cgroup) sawOOMKill() bool { return cgroupDir(c.fd).counter("memory.events", "oom_kill") > 0 }
 
 // release gives up a cgroup that holds no process.
 func (c *cgroup) release() {
@@ -132,5 +99,5 @@ func (c *cgroup) release() {
 
 func (c *cgroup) remove() {
 	_ = syscall.Close(c.fd)
-	_ = os.Remove(c.path)
+	c.owner.commands.removeChild(c.name)
 }

@@ -2,8 +2,7 @@ package process
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
+	"fmt"
 	"time"
 )
 
@@ -11,8 +10,8 @@ import (
 // run no code of their own before they freeze, so there is no harm in going on.
 const freezePatience = time.Second
 
-// Freeze stops every command, and holds new ones back, until Thaw. at is the host's
-// clock: a freeze that the host gave up on must not follow the thaw that undoes it.
+// Freeze stops every command and container, and holds new commands back, until Thaw. at is
+// the host's clock: a freeze that the host gave up on must not follow the thaw that undoes it.
 func (t *Table) Freeze(at int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -22,21 +21,12 @@ func (t *Table) Freeze(at int64) error {
 	if !t.frozen {
 		t.frozen, t.frozenSince, t.orphaned = true, time.Now(), false
 	}
-	// A container runtime makes cgroups of its own, beside the workload's. The agent is in none.
-	switches, _ := filepath.Glob(filepath.Join(filepath.Dir(workloadPath), "*", "cgroup.freeze"))
-	for _, path := range switches {
-		if state, _ := os.ReadFile(path); string(state) == "0\n" && os.WriteFile(path, []byte("1"), 0) == nil {
-			t.frozenGroups = append(t.frozenGroups, cgroup{path: filepath.Dir(path)})
-		}
+	workload := t.cgroups.workload
+	if err := workload.write("cgroup.freeze", "1"); err != nil {
+		return fmt.Errorf("freeze the commands: %w", err)
 	}
-	began := time.Now()
-	for _, group := range t.frozenGroups {
-		for !group.nonZero("cgroup.events", "frozen") && time.Since(began) < freezePatience {
-			time.Sleep(time.Millisecond)
-		}
-	}
-	if state, err := os.ReadFile(workloadPath + "/cgroup.freeze"); string(state) != "1\n" {
-		return errors.Join(errors.New("the commands' cgroup did not freeze"), err)
+	for began := time.Now(); workload.counter("cgroup.events", "frozen") == 0 && time.Since(began) < freezePatience; {
+		time.Sleep(time.Millisecond)
 	}
 	return nil
 }
@@ -50,11 +40,7 @@ func (t *Table) Thaw(at int64) error {
 	}
 	t.thawedAt, t.frozen, t.runningSince = at, false, time.Now()
 	t.thawed.Broadcast()
-	for _, group := range t.frozenGroups {
-		_ = os.WriteFile(group.path+"/cgroup.freeze", []byte("0"), 0)
-	}
-	t.frozenGroups = nil
-	return os.WriteFile(workloadPath+"/cgroup.freeze", []byte("0"), 0)
+	return t.cgroups.workload.write("cgroup.freeze", "0")
 }
 
 // AwaitThaw returns once the commands are not frozen.

@@ -16,15 +16,19 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/image"
 )
 
-// Toolbox names the template that InstallToolbox installs.
-const Toolbox = "toolbox"
+// The templates that InstallToolbox and InstallDocker install.
+const (
+	Toolbox = "toolbox"
+	Docker  = "docker-test"
+)
 
 const pageBytes = 4096
 
-var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng", "tcp_diag"}
+// The guest loads any other on demand.
+var bootModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio-rng", "tcp_diag", "squashfs"}
 
-// Install puts in place the kernel, an initramfs with the agent at guestPath, and
-// the base template. What is current is left untouched, which keeps base snapshots valid.
+// Install puts in place the kernel and its modules, an initramfs with the agent at guestPath,
+// and the base template. What is current is left untouched, which keeps base snapshots valid.
 func Install(ctx context.Context, bootDir string, templates template.Store, guestPath string, progress io.Writer) error {
 	kernel, err := image.LoadKernel(ctx, progress)
 	if err != nil {
@@ -45,10 +49,14 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 	if err != nil {
 		return err
 	}
+	modules, err := os.ReadFile(kernel.ModulesImage)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(bootDir, 0o700); err != nil {
 		return err
 	}
-	for name, content := range map[string][]byte{vmm.KernelFile: vmlinux, vmm.InitramfsFile: initramfs.Bytes()} {
+	for name, content := range map[string][]byte{vmm.KernelFile: vmlinux, vmm.InitramfsFile: initramfs.Bytes(), vmm.ModulesFile: modules} {
 		if err := atomicfile.Update(filepath.Join(bootDir, name), content, atomicfile.Options{Mode: 0o444}); err != nil {
 			return err
 		}
@@ -67,6 +75,18 @@ func InstallToolbox(ctx context.Context, templates template.Store) error {
 		return err
 	}
 	return put(templates, Toolbox, toolbox)
+}
+
+// InstallDocker is InstallToolbox for the template that has Docker.
+func InstallDocker(ctx context.Context, templates template.Store) error {
+	if !image.DockerCached() {
+		return errors.New("the Docker image is not built; run `yurt setup --for soak`")
+	}
+	docker, err := image.LoadDocker(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return put(templates, Docker, docker)
 }
 
 func put(templates template.Store, name string, disk image.Disk) error {

@@ -19,13 +19,20 @@ type Kernel struct {
 	// ModulesDir is what belongs at /lib/modules/<Release>, with the indexes
 	// that modprobe needs.
 	ModulesDir string
+	// ModulesImage is the path of the same as squashfs.
+	ModulesImage string
 }
+
+const modulesImage = "modules.squashfs"
 
 // The packages are only unpacked. kmod is among the kernel's dependencies.
 var kernelOptions = []string{
 	"--variant=extract",
-	"--include=linux-image-cloud-amd64",
+	"--include=linux-image-cloud-amd64,squashfs-tools",
 	`--extract-hook=chroot "$1" depmod "$(ls "$1/lib/modules")"`,
+	// Small blocks keep down what a guest holds in memory to read it.
+	`--extract-hook=chroot "$1" mksquashfs "/lib/modules/$(ls "$1/lib/modules")" /` + modulesImage +
+		" -quiet -all-root -no-xattrs -b 32K -comp zstd -Xcompression-level 9",
 }
 
 func kernelRecipe() recipe {
@@ -41,10 +48,11 @@ func LoadKernel(ctx context.Context, progress io.Writer) (Kernel, error) {
 		return Kernel{}, err
 	}
 	return Kernel{
-		Release:    m.Release,
-		VMLinux:    filepath.Join(r.dir(), "vmlinux"),
-		Digest:     m.Digest,
-		ModulesDir: filepath.Join(r.dir(), "modules"),
+		Release:      m.Release,
+		VMLinux:      filepath.Join(r.dir(), "vmlinux"),
+		Digest:       m.Digest,
+		ModulesDir:   filepath.Join(r.dir(), "modules"),
+		ModulesImage: filepath.Join(r.dir(), modulesImage),
 	}, nil
 }
 
@@ -74,6 +82,9 @@ func buildKernel(ctx context.Context, out, work string, status *status) (manifes
 		return manifest{}, err
 	}
 	if err := os.Rename(filepath.Join(root, "lib/modules", release), filepath.Join(out, "modules")); err != nil {
+		return manifest{}, err
+	}
+	if err := os.Rename(filepath.Join(root, modulesImage), filepath.Join(out, modulesImage)); err != nil {
 		return manifest{}, err
 	}
 	return manifest{Release: release, Digest: fmt.Sprintf("%x", sha256.Sum256(vmlinux))}, nil

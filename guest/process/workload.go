@@ -1,0 +1,103 @@
+package process
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	cgroupMount = "/sys/fs/cgroup"
+	// maxWorkloadTasks is below the kernel's 32768 process ids.
+	maxWorkloadTasks = 30_000
+	// reserveBytes is kept from the workload for the agent and the kernel.
+	reserveBytes = 24 << 20
+)
+
+// confineWorkload makes the cgroup that limits and freezes all that the agent starts. To those
+// processes it is the root, so the cgroups that a container runtime makes are within it too.
+func confineWorkload() (cgroupDir, error) {
+	limits, err := workloadLimits()
+	if err != nil {
+		return 0, err
+	}
+	if err := mountCgroups(); err != nil {
+		return 0, err
+	}
+	fd, err := unix.Open(cgroupMount, directoryFlags, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	root := cgroupDir(fd)
+	// Those that Docker's options need.
+	if err := root.write("cgroup.subtree_control", "+cpu +cpuset +io +memory +pids"); err != nil {
+		return 0, err
+	}
+	workload, err := root.makeChild("workload")
+	if err != nil {
+		return 0, err
+	}
+	if err := showAsRoot(workload, root); err != nil {
+		return 0, err
+	}
+	for file, value := range limits {
+		if err := workload.write(file, value); err != nil {
+			return 0, err
+		}
+	}
+	// A thread that starts a command keeps its processor until the exec, which a
+	// workload that is short of memory can make slow.
+	runtime.GOMAXPROCS(max(2, runtime.NumCPU()))
+	return workload, workload.write("cgroup.subtree_control", "+cpu +memory")
+}
+
+func mountCgroups() error {
+	return os.NewSyscallError("mount "+cgroupMount, unix.Mount("cgroup2", cgroupMount, "cgroup2", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
+}
+
+// showAsRoot gives the agent, and so its children, a cgroup namespace. That begins at
+// its maker's cgroup, so the agent steps into the workload's and out again.
+func showAsRoot(workload, root cgroupDir) error {
+	if err := workload.write("cgroup.procs", "1"); err != nil {
+		return err
+	}
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP, 0, 0); errno != 0 {
+		return fmt.Errorf("make a cgroup namespace: %w", errno)
+	}
+	if err := root.write("cgroup.procs", "1"); err != nil {
+		return err
+	}
+	if err := unix.Unmount(cgroupMount, unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("unmount %s: %w", cgroupMount, err)
+	}
+	return mountCgroups()
+}
+
+func workloadLimits() (map[string]string, error) {
+	text, err := os.ReadFile("/proc/sys/kernel/threads-max")
+	if err != nil {
+		return nil, err
+	}
+	threads, err := strconv.Atoi(string(bytes.TrimSpace(text)))
+	if err != nil {
+		return nil, err
+	}
+	var system syscall.Sysinfo_t
+	if err := syscall.Sysinfo(&system); err != nil {
+		return nil, err
+	}
+	available := (system.Freeram + system.Bufferram) * uint64(system.Unit)
+	return map[string]string{
+		// The agent must be able to kill a workload that wants every cycle and byte.
+		"cpu.weight": "25",
+		"memory.max": strconv.FormatUint(available-min(reserveBytes, available/4), 10),
+		// Go dies when it cannot start a thread, so a fork bomb must leave it some.
+		"pids.max": strconv.Itoa(min(threads*3/4, maxWorkloadTasks)),
+	}, nil
+}
