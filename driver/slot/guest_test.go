@@ -88,7 +88,7 @@ func TestGuest(t *testing.T) {
 
 	t.Run("survives a workload that removes its cgroups", func(t *testing.T) {
 		for range 3 {
-			sh(t, s, "sleep 0.1; rmdir /sys/fs/cgroup/workload/*/ 2>/dev/null; true")
+			sh(t, s, "sleep 0.1; rmdir /sys/fs/cgroup/commands/*/ 2>/dev/null; true")
 		}
 	})
 

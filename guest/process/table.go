@@ -40,7 +40,6 @@ type Table struct {
 	withOutput   []*Command
 	outputKept   int
 	frozen       bool
-	frozenGroups []cgroup
 	frozenSince  time.Time
 	frozenInAll  time.Duration
 	thawedAt     int64
