@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/disk"
 )
@@ -32,7 +33,7 @@ func (m *Manager) requireRoomForAll(claim hostapi.Claim) error {
 	promised := disk.ReserveMB + usedMB(dir.bases()) + m.cacheMB() + usedMB(string(dir.Templates())) + int64(volumesMB(claim))
 	m.mu.Lock()
 	for _, s := range m.slots {
-		promised += int64(s.Shape.Resources.DiskMB + s.Shape.Resources.MemoryMB + s.origin.VolumesMB)
+		promised += int64(s.Shape.Resources.DiskMB + s.Shape.Resources.MemoryMB + s.origin.VolumesMB + agent.ModulesBytes>>20)
 	}
 	m.mu.Unlock()
 	if promised > size {

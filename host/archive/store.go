@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// MaxFileSize bounds each of a snapshot's files.
-	MaxFileSize = 256 << 30
+	// MaxFileSize bounds each of a snapshot's files. The largest root disk has 256 GiB and a tail.
+	MaxFileSize = 257 << 30
 	// MaxMetadata bounds a snapshot's metadata.
 	MaxMetadata = 64 << 10
 
