@@ -13,7 +13,7 @@ import (
 	"github.com/yurt-sandbox/yurt/guest/output"
 )
 
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/dev/yurt"
 
 // plan is a request resolved against the guest's files.
 type plan struct {
