@@ -55,6 +55,8 @@ func (c call) run(r agent.Request) (any, error) {
 			return command.Status(), nil
 		}
 		return c.follow(command, reader)
+	case r.Usage != nil:
+		return c.commands.Usage()
 	case r.List != nil:
 		return c.commands.List(), nil
 	case r.Attach != nil:

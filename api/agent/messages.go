@@ -28,6 +28,7 @@ type Request struct {
 	Input    *Input    `json:"input,omitempty"`
 	Signal   *Signal   `json:"signal,omitempty"`
 	Resize   *Resize   `json:"resize,omitempty"`
+	Usage    *struct{} `json:"usage,omitempty"`
 
 	// Data is standard input for Start and Input, or part of an upload. It travels outside the JSON.
 	Data []byte `json:"-"`

@@ -36,6 +36,7 @@ func Handler(slots Slots) *http.ServeMux {
 	mux.Handle("POST "+snapshotsPath, handle(func(ctx context.Context, _ struct{}) ([]string, error) { return slots.Snapshots(ctx) }))
 	mux.Handle("POST "+dropPath, handleOrder(slots.DropSnapshot))
 	mux.Handle("POST "+idlePath, handle(slots.Idle))
+	mux.Handle("POST "+usagePath, handle(slots.Usage))
 	return mux
 }
 

@@ -28,6 +28,8 @@ type Slots interface {
 	DropSnapshot(ctx context.Context, id string) error
 	// Idle says how long each sandbox has used next to no CPU.
 	Idle(ctx context.Context, sandboxes []Sandbox) (Idleness, error)
+	// Usage measures a sandbox's VM, which that leaves as idle as it was.
+	Usage(ctx context.Context, sandbox Sandbox) (Usage, error)
 	// Release ends a sandbox's VM and removes its files. It succeeds if the host
 	// has no such sandbox.
 	Release(ctx context.Context, sandbox Sandbox) error

@@ -72,6 +72,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeLifecycle()
 	s.routeSnapshots()
 	s.routeVolumes()
+	s.routeUsage()
 	s.routeCommands()
 	s.routeTerminals()
 	s.routeFiles()

@@ -55,7 +55,7 @@ func Main() int {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.update(), a.remove(), a.pool()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.usage(), a.update(), a.remove(), a.pool()}},
 		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback(), a.volume()}},
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
