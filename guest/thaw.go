@@ -33,6 +33,7 @@ func (c call) inherit(inherit agent.Inherit) {
 		_ = rename(*inherit.Name)
 	}
 	_ = resetConnections(c.host.RemoteAddr().(*net.TCPAddr))
+	_ = resetContainerConnections()
 }
 
 // rename keeps whatever else the guest's files say.
