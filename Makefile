@@ -52,7 +52,9 @@ firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
 
 soak: export YURT_TEST_SOAK := 1
-soak: test-tools ## Kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
+soak: test-tools ## Run Docker in a sandbox, kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
+	bin/yurt setup --for soak
+	$(GO_TEST) -timeout 20m -v -run Docker ./e2e
 	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./e2e
 	$(GO_TEST) -timeout 2h -v -run /suspends ./e2e/firecracker

@@ -110,14 +110,15 @@ func (a *app) setup() *cobra.Command {
 		Short: "Install the programs that the local stack needs, and build the guest's images",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			wanted, ok := map[string]setup.Purpose{"run": setup.Run, "bench": setup.Bench, "test": setup.Test}[purpose]
+			wanted, ok := map[string]setup.Purpose{"run": setup.Run, "bench": setup.Bench, "test": setup.Test, "soak": setup.Test}[purpose]
 			if !ok {
-				return fmt.Errorf("--for is %q, and must be run, bench or test", purpose)
+				return fmt.Errorf("--for is %q, and must be run, bench, test or soak", purpose)
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
 			needsToolbox := wanted == setup.Test && !image.ToolboxCached()
-			if !setup.Pending(wanted) && image.Cached() && !needsToolbox {
+			needsDocker := purpose == "soak" && !image.DockerCached()
+			if !setup.Pending(wanted) && image.Cached() && !needsToolbox && !needsDocker {
 				return nil
 			}
 			if err := becomeRoot("to install programs and build the guest's images"); err != nil {
@@ -133,9 +134,12 @@ func (a *app) setup() *cobra.Command {
 			if err == nil && needsToolbox {
 				_, err = image.LoadToolbox(ctx, os.Stderr)
 			}
+			if err == nil && needsDocker {
+				_, err = image.LoadDocker(ctx, os.Stderr)
+			}
 			return err
 		},
 	}
-	command.Flags().StringVar(&purpose, "for", "run", "run, or bench or test for their tools as well")
+	command.Flags().StringVar(&purpose, "for", "run", "run, or bench, test or soak for their tools as well")
 	return command
 }
