@@ -3,6 +3,7 @@ package slot
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -59,17 +60,23 @@ except RuntimeError:
 	})
 
 	t.Run("memory, from a container", func(t *testing.T) {
-		r := execute(t, s, agent.Start{Shell: asContainer + "exec tail /dev/zero"}, nil)
+		r := execute(t, s, agent.Start{Shell: asContainer + "exec dd if=/dev/zero of=/dev/null bs=130M count=1"}, nil)
 		Equal(t, "its exit code", r.ExitCode, 128+agent.SIGKILL)
 		Equal(t, "the kills", usage(t).OOMKills, 1)
 		Equal(t, "whose limit it met", sh(t, s, "dmesg | grep -o 'constraint=[A-Z_]*'"), "constraint=CONSTRAINT_MEMCG")
 	})
 
 	t.Run("memory that no kill gives back", func(t *testing.T) {
+		Equal(t, "a command with /dev/shm full", sh(t, s, "fallocate -l $(df -B1 --output=size /dev/shm | tail -n 1) /dev/shm/all; rm /dev/shm/all; echo ran"), "ran")
 		r := execute(t, s, agent.Start{Shell: "mount -o remount,size=1G /dev/shm; exec dd if=/dev/zero of=/dev/shm/all bs=64K"}, nil)
 		Equal(t, "the reason", r.Reason, agent.OOM)
 		if full := usage(t); full.MemoryBytes < full.MemoryLimitBytes/10*9 {
 			t.Errorf("the usage is %+v", full)
+		}
+		if Soak() {
+			// With no room for its own pages, it would run for ever and never be killed.
+			r := execute(t, s, agent.Start{Shell: "head -c 3M /dev/zero", Timeout: time.Minute}, nil)
+			Equal(t, "the reason of one that thrashes", r.Reason, agent.OOM)
 		}
 		Must(guest.File(t.Context(), agent.File{Verb: agent.FileRemove, Path: []byte("/dev/shm/all")}, nil, agent.Stream{}))(t)
 		Equal(t, "the output afterwards", sh(t, s, "echo alive"), "alive")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -22,7 +23,7 @@ const (
 // confineWorkload makes the cgroup that limits and freezes all that the agent starts. To those
 // processes it is the root, so the cgroups that a container runtime makes are within it too.
 func confineWorkload() (cgroupDir, error) {
-	limits, err := workloadLimits()
+	memory, tasks, err := workloadLimits()
 	if err != nil {
 		return 0, err
 	}
@@ -46,15 +47,22 @@ func confineWorkload() (cgroupDir, error) {
 	if err := showAsRoot(workload, root); err != nil {
 		return 0, err
 	}
-	for file, value := range limits {
-		if err := workload.write(file, value); err != nil {
+	// The weight lets the agent kill a workload that wants every cycle.
+	for file, value := range map[string]any{"cpu.weight": 25, "memory.max": memory, "pids.max": tasks, "cgroup.subtree_control": "+cpu +memory"} {
+		if err := workload.write(file, fmt.Sprint(value)); err != nil {
 			return 0, err
 		}
 	}
+	// No kill frees what is in there, so a full one must leave room for the command that empties it.
+	if err := unix.Mount("", "/dev/shm", "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprint("size=", memory/2)); err != nil {
+		return 0, fmt.Errorf("limit /dev/shm: %w", err)
+	}
+	// Left alone, the collector lets the heap grow to twice the output that is kept.
+	debug.SetMemoryLimit(int64(memoryBytes() / 3))
 	// A thread that starts a command keeps its processor until the exec, which a
 	// workload that is short of memory can make slow.
 	runtime.GOMAXPROCS(max(2, runtime.NumCPU()))
-	return workload, workload.write("cgroup.subtree_control", "+cpu +memory")
+	return workload, endThrashing(workload, memory)
 }
 
 func mountCgroups() error {
@@ -79,25 +87,20 @@ func showAsRoot(workload, root cgroupDir) error {
 	return mountCgroups()
 }
 
-func workloadLimits() (map[string]string, error) {
+func workloadLimits() (memory uint64, tasks int, err error) {
 	text, err := os.ReadFile("/proc/sys/kernel/threads-max")
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	threads, err := strconv.Atoi(string(bytes.TrimSpace(text)))
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	var system syscall.Sysinfo_t
 	if err := syscall.Sysinfo(&system); err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	available := (system.Freeram + system.Bufferram) * uint64(system.Unit)
-	return map[string]string{
-		// The agent must be able to kill a workload that wants every cycle and byte.
-		"cpu.weight": "25",
-		"memory.max": strconv.FormatUint(available-min(reserveBytes, available/4), 10),
-		// Go dies when it cannot start a thread, so a fork bomb must leave it some.
-		"pids.max": strconv.Itoa(min(threads*3/4, maxWorkloadTasks)),
-	}, nil
+	// Go dies when it cannot start a thread, so a fork bomb must leave it some.
+	return available - min(reserveBytes, available/4), min(threads*3/4, maxWorkloadTasks), nil
 }
