@@ -53,6 +53,7 @@ firecracker: test-tools ## Test real Firecracker, inside an emulated host
 
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run Docker in a sandbox, kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
+	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
 	$(GO_TEST) -timeout 20m -v -run Docker ./e2e
 	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e

@@ -133,7 +133,7 @@ func (t *Table) List() []agent.Status {
 }
 
 func (t *Table) outputLimit() int {
-	return min(outputPerCommand, outputAllRunning/int(max(1, t.running.Load())))
+	return min(outputPerCommand, fitted(outputAllRunning)/int(max(1, t.running.Load())))
 }
 
 func (t *Table) retire(command *Command, forget bool) {
@@ -153,7 +153,7 @@ func (t *Table) retire(command *Command, forget bool) {
 		t.withOutput = append(t.withOutput, command)
 		t.outputKept += command.keptBytes
 	}
-	for i := 0; t.outputKept > outputAllFinished && i < len(t.withOutput); {
+	for i := 0; t.outputKept > fitted(outputAllFinished) && i < len(t.withOutput); {
 		if old := t.withOutput[i]; old.Log.Discard() {
 			t.outputKept -= old.keptBytes
 			t.withOutput = slices.Delete(t.withOutput, i, i+1)
