@@ -14,10 +14,10 @@ import (
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
-// skipWhenNested is for tests of the guest alone, which the nested host would take minutes over.
+// skipWhenNested is for tests of the guest alone, which are slow in the nested host.
 func skipWhenNested(t *testing.T) {
 	if Hypervisor() == task.Firecracker && !Soak() {
-		t.Skip("this does not depend on the hypervisor")
+		t.Skip("`make soak` runs this under Firecracker")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 func TestModulesLoadOnDemandAndFollowTheRunningKernel(t *testing.T) {
+	skipWhenNested(t)
 	m := open(t, cloneGolden(t))
 	s := startClaimed(t, m, "first")
 	const loaded = `while read name _; do case $name in binfmt_misc|veth|tun|dummy) echo $name; esac; done </proc/modules`
