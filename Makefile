@@ -57,8 +57,8 @@ soak: test-tools ## Run Docker in a sandbox, kill every process at every step, a
 	bin/yurt setup --for soak
 	$(GO_TEST) -timeout 20m -v -run Docker ./e2e
 	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e
-	CGO_ENABLED=0 go test -c -o bin/tests/ ./e2e
-	$(GO_TEST) -timeout 2h -v -run /suspends ./e2e/firecracker
+	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
+	$(GO_TEST) -timeout 2h -v -run '/(conformance|suspends)' ./e2e/firecracker
 
 fuzz: test-tools ## Run each fuzz target for FUZZTIME
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \

@@ -44,7 +44,7 @@ func TestFirecracker(t *testing.T) {
 				t.Skip("`make soak` runs this")
 			}
 			env := []string{"YURT_TEST_HYPERVISOR=firecracker", "YURT_TEST_BIN=" + BinDir()}
-			for _, name := range []string{"PATH", "YURT_FIRECRACKER_DIR", "YURT_TOOLS_DIR"} {
+			for _, name := range []string{"PATH", "YURT_FIRECRACKER_DIR", "YURT_TOOLS_DIR", "YURT_TEST_SOAK"} {
 				env = append(env, name+"="+os.Getenv(name))
 			}
 			var output bytes.Buffer
