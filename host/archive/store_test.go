@@ -110,7 +110,7 @@ func TestMisuseIsRefused(t *testing.T) {
 		`"a/b" cannot name a snapshot`: saving(acme, Snapshot{ID: "a/b", Files: files}),
 		"no files":                     saving(acme, Snapshot{ID: "x"}),
 		"the metadata has":             saving(acme, Snapshot{ID: "x", Files: files, Metadata: zeros[:MaxMetadata+1]}),
-		"at most 256 GiB":              saving(acme, Snapshot{ID: "x", Files: Files{Disk: huge}}),
+		"at most 257 GiB":              saving(acme, Snapshot{ID: "x", Files: Files{Disk: huge}}),
 		"written to while":             saving(acme, Snapshot{ID: "x", Files: Files{Disk: busy}}),
 		"not to globex":                saving(globex, Snapshot{ID: "x", Files: files, Parent: saved}),
 		"not to _templates":            saving(Templates(), Snapshot{ID: "x", Files: files, Parent: saved}),
