@@ -29,6 +29,7 @@ type Request struct {
 	Signal   *Signal   `json:"signal,omitempty"`
 	Resize   *Resize   `json:"resize,omitempty"`
 	Connect  *Connect  `json:"connect,omitempty"`
+	Usage    *struct{} `json:"usage,omitempty"`
 
 	// Data is standard input for Start and Input, or part of an upload. It travels outside the JSON.
 	Data []byte `json:"-"`

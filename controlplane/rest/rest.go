@@ -74,6 +74,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeVolumes()
 	s.routeTemplates()
 	s.routeBuilds()
+	s.routeUsage()
 	s.routeCommands()
 	s.routeTerminals()
 	s.routeFiles()
