@@ -98,7 +98,15 @@ func (w *bench) awaitReady(ctx context.Context, launch store.Launch) error {
 
 // checkReady says what is in the way, if anything is.
 func (w *bench) checkReady(ctx context.Context, launch store.Launch, limit time.Duration) (obstacle string, _ error) {
-	// PORT
+	if launch.ReadyPort != 0 {
+		conn, err := w.DialPort(ctx, w.caller, w.sandbox, launch.ReadyPort)
+		if api.CodeOf(err) == api.CodePortClosed {
+			return fmt.Sprintf("nothing listens on port %d", launch.ReadyPort), nil
+		} else if err != nil {
+			return "", err
+		}
+		_ = conn.Close()
+	}
 	if launch.Ready.IsZero() {
 		return "", nil
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/e2e/testnet"
-	"github.com/yurt-sandbox/yurt/internal/hostfiles"
+	"github.com/yurt-sandbox/yurt/internal/image"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -35,7 +35,6 @@ func TestDocker(t *testing.T) {
 	if !Soak() {
 		t.Skip("`make soak` runs this")
 	}
-	Check(t, hostfiles.InstallDocker(t.Context(), local.VMs().Templates()))
 	secret := store(t, client, api.Owner{}, "docker", boundTo("docker.test"))
 	world.Serve("docker.test", demanding("Bearer "+secret, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })))
 	world.Serve("registry.docker.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -43,13 +42,7 @@ func TestDocker(t *testing.T) {
 			http.NotFound(w, r)
 		}
 	}))
-	var id string
-	Eventually(t, func() error {
-		sandbox, err := client.CreateSandbox(t.Context(), api.CreateSandbox{Template: hostfiles.Docker, Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}})
-		id = sandbox.ID
-		return err
-	})
-	deleteLater(t, id)
+	id := create(t, api.CreateSandbox{Template: installFixture(t, image.Docker), Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}}).ID
 	g := &guest{id: id, client: client}
 	startDocker := func(t *testing.T) {
 		daemon := background(t, id, api.RunCommand{Cmd: "exec dockerd 2>/var/log/docker.log"})

@@ -19,6 +19,8 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/hostfiles"
+	"github.com/yurt-sandbox/yurt/internal/image"
 	"github.com/yurt-sandbox/yurt/internal/proc"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/stack"
@@ -183,4 +185,18 @@ func slotOf(t testing.TB, sandbox string) (dir string, pid int) {
 	}
 	t.Fatalf("no slot holds %s", sandbox)
 	return "", 0
+}
+
+// installFixture returns the template's name once the control plane has heard of it.
+func installFixture(t testing.TB, fixture image.Fixture) string {
+	t.Helper()
+	Check(t, hostfiles.InstallFixture(t.Context(), local.VMs().Templates(), fixture))
+	Eventually(t, func() error {
+		templates, err := client.Templates(t.Context())
+		if !slices.ContainsFunc(templates, func(template api.Template) bool { return template.Name == fixture.Template() }) {
+			return errors.Join(fmt.Errorf("the templates are %v", templates), err)
+		}
+		return nil
+	})
+	return fixture.Template()
 }

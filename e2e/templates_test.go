@@ -97,7 +97,7 @@ func TestATemplateIsBuiltFromADockerfile(t *testing.T) {
 func TestVersionsTagsAndPools(t *testing.T) {
 	pushBusybox(t)
 	dir := folderOf(t, map[string]string{"Dockerfile": webDockerfile, "site/page": "first", "unused": "1"})
-	first, _ := buildWithCLI(t, "site:prod", dir, "--allow", "build.test", "--memory-mb", "128")
+	first, _ := buildWithCLI(t, "site:prod", dir, "--allow", "build.test", "--memory-mb", "128", "--ready-port", "8080")
 	t.Cleanup(func() { deleteBuilt(t, "site", "") })
 	const show = "echo $(wget -qO- http://127.0.0.1:8080/page) $(cat built)"
 	before := sh(t, create(t, api.CreateSandbox{Template: "site:prod"}).ID, show)

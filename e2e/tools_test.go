@@ -17,7 +17,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/e2e/registries"
-	"github.com/yurt-sandbox/yurt/internal/hostfiles"
+	"github.com/yurt-sandbox/yurt/internal/image"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -34,7 +34,6 @@ func demanding(authorization string, handler http.Handler) http.Handler {
 }
 
 func TestRealToolsUseASecretThatIsNowhereToBeFound(t *testing.T) {
-	Check(t, hostfiles.InstallToolbox(t.Context(), local.VMs().Templates()))
 	secret := store(t, client, api.Owner{}, "tools", api.Terms{Placeholder: "API_KEY", Bindings: []api.Binding{{Host: "git.tools.test", BasicUser: "git"}, {Host: "tools.test"}}})
 	pair := base64.StdEncoding.EncodeToString([]byte("git:" + secret))
 	git, mux, heard := Must(registries.NewGit(t.Context(), t.TempDir()))(t), http.NewServeMux(), make(chan struct{})
@@ -58,16 +57,10 @@ func TestRealToolsUseASecretThatIsNowhereToBeFound(t *testing.T) {
 	// The canary takes the road that a secret must not, and shows that each search can find one.
 	canary := rand.Text()
 	request := api.CreateSandbox{
-		Template: hostfiles.Toolbox, Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}, Env: map[string]string{"CANARY": canary},
+		Template: installFixture(t, image.Toolbox), Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}, Env: map[string]string{"CANARY": canary},
 		Network: new(allowing("tools.test", "*.tools.test")),
 	}
-	var id string
-	Eventually(t, func() error {
-		sandbox, err := client.CreateSandbox(t.Context(), request)
-		id = sandbox.ID
-		return err
-	})
-	deleteLater(t, id)
+	id := create(t, request).ID
 	g := &guest{id: id, client: client}
 	Contains(t, "curl without the credential", g.try(t, registries.CurlGet("tools.test").Shell), "401")
 	g.set(t, using("tools", "tools.test", "*.tools.test"))

@@ -116,9 +116,8 @@ func (a *app) setup() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
-			needsToolbox := wanted == setup.Test && !image.ToolboxCached()
-			needsDocker := purpose == "soak" && !image.DockerCached()
-			if !setup.Pending(wanted) && image.Cached() && !needsToolbox && !needsDocker {
+			missing := slices.DeleteFunc(map[string][]image.Fixture{"test": {image.Toolbox}, "soak": {image.Toolbox, image.Docker, image.Browser}}[purpose], image.Fixture.Cached)
+			if !setup.Pending(wanted) && image.Cached() && len(missing) == 0 {
 				return nil
 			}
 			if err := becomeRoot("to install programs and build the guest's images"); err != nil {
@@ -131,11 +130,10 @@ func (a *app) setup() *cobra.Command {
 				return err
 			}
 			_, err := image.LoadBase(ctx, os.Stderr)
-			if err == nil && needsToolbox {
-				_, err = image.LoadToolbox(ctx, os.Stderr)
-			}
-			if err == nil && needsDocker {
-				_, err = image.LoadDocker(ctx, os.Stderr)
+			for _, fixture := range missing {
+				if err == nil {
+					_, err = fixture.Load(ctx, os.Stderr)
+				}
 			}
 			return err
 		},

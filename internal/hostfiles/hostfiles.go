@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,12 +15,6 @@ import (
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/image"
-)
-
-// The templates that InstallToolbox and InstallDocker install.
-const (
-	Toolbox = "toolbox"
-	Docker  = "docker-test"
 )
 
 const pageBytes = 4096
@@ -68,29 +63,16 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 	return errors.Join(put(templates, api.DefaultTemplate, base), put(templates, "scratch", scratch))
 }
 
-// InstallToolbox adds the tests' template, which has node, npm, Java and uv. It
-// builds nothing, since a test may have no network.
-func InstallToolbox(ctx context.Context, templates template.Store) error {
-	if !image.ToolboxCached() {
-		return errors.New("the toolbox image is not built; run `yurt setup --for test`")
+// InstallFixture adds one of the tests' templates. It builds nothing, since a test may have no network.
+func InstallFixture(ctx context.Context, templates template.Store, fixture image.Fixture) error {
+	if !fixture.Cached() {
+		return fmt.Errorf("the %s image is not built; run `yurt setup --for test`, or `--for soak`", fixture)
 	}
-	toolbox, err := image.LoadToolbox(ctx, nil)
+	disk, err := fixture.Load(ctx, nil)
 	if err != nil {
 		return err
 	}
-	return put(templates, Toolbox, toolbox)
-}
-
-// InstallDocker is InstallToolbox for the template that has Docker.
-func InstallDocker(ctx context.Context, templates template.Store) error {
-	if !image.DockerCached() {
-		return errors.New("the Docker image is not built; run `yurt setup --for soak`")
-	}
-	docker, err := image.LoadDocker(ctx, nil)
-	if err != nil {
-		return err
-	}
-	return put(templates, Docker, docker)
+	return put(templates, fixture.Template(), disk)
 }
 
 func put(templates template.Store, name string, disk image.Disk) error {
