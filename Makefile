@@ -43,23 +43,23 @@ unit: test-tools ## Test each package, under the race detector, and gigabyte tra
 	$(GO_TEST) -race -p 1 $$(go list ./... | grep -v '/e2e$$\|/e2e/firecracker')
 	$(GO_TEST) -run Memory ./gateway/egress
 
+# Under the detector, compressing snapshots would take most of the suite's time.
 e2e: test-tools ## Test a whole stack of its own, built with the race detector
-	go build -race -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
+	go build -race -gcflags='github.com/klauspost/...=-race=false' -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
-	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 30m -failfast -v ./e2e
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 30m -parallel 3 -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
 
 soak: export YURT_TEST_SOAK := 1
-soak: test-tools ## Run Docker in a sandbox, kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
+soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 20m -v -run Docker ./e2e
-	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|AFileStreams|KillsAtEveryStep' ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
-	$(GO_TEST) -timeout 2h -v -run '/(conformance|suspends)' ./e2e/firecracker
+	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 
 fuzz: test-tools ## Run each fuzz target for FUZZTIME
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \

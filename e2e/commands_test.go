@@ -22,6 +22,7 @@ func (f onOutput) Write(data []byte) (int, error) {
 }
 
 func TestCommands(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{Env: map[string]string{"SHARED": "sandbox", "OVERRIDDEN": "sandbox"}}).ID
 	run := func(t *testing.T, command api.RunCommand) api.CommandResult {
 		t.Helper()

@@ -129,6 +129,7 @@ func TestAPlainJob(t *testing.T) {
 }
 
 func TestTheExampleJob(t *testing.T) {
+	t.Parallel()
 	outputOf(t, nomadCLI(t, "job", "run", "-detach", "jobs/hello.nomad.hcl"))
 	var allocation *nomad.AllocationListStub
 	Eventually(t, func() error {
@@ -177,6 +178,7 @@ func TestARunningTaskTakesExecSignalsStatsAndStop(t *testing.T) {
 }
 
 func TestATaskThatIgnoresAStopIsKilled(t *testing.T) {
+	t.Parallel()
 	job := runScript(t, "trap '' TERM; echo ready; sleep 7000")
 	job.awaitLog(job.await("running"), "stdout", "ready\n")
 	Contains(t, "the events", history(job.stop()), "Exit Code: 137")

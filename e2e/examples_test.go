@@ -24,12 +24,15 @@ func example(t *testing.T, name string, env []string, args ...string) (*api.Clie
 
 // The model is a script, which ends by repeating all that its tools told it.
 func TestTheToolLoopExample(t *testing.T) {
+	t.Parallel()
 	script := [][2]string{
 		{"write_file", `{"path": "src/a.py", "content": "open('out', 'w').write(str(6*7)); exit(3)"}`},
 		{"run", `{"command": "python3 src/a.py"}`}, {"read_file", `{"path": "out"}`}, {"read_file", `{"path": "absent"}`},
 	}
 	model := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request struct{ Messages []struct{ Role, Content string } }
+		var request struct {
+			Messages []struct{ Role, Content string }
+		}
 		_ = json.NewDecoder(r.Body).Decode(&request)
 		var results []string
 		for _, message := range request.Messages {
@@ -50,6 +53,7 @@ func TestTheToolLoopExample(t *testing.T) {
 }
 
 func TestTheForksExample(t *testing.T) {
+	t.Parallel()
 	own, winner := example(t, "forks", nil)
 	Equal(t, "the sandboxes that are left", len(Must(own.Sandboxes(t.Context(), api.SandboxFilter{}))(t).Items), 1)
 	Contains(t, "the fix that was kept", Must(own.Run(t.Context(), winner, api.RunCommand{Cmd: "cat calendars.py"}))(t).Stdout, "400")

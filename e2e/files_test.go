@@ -41,6 +41,7 @@ func (i interlude) Read([]byte) (int, error) {
 }
 
 func TestFiles(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{}).ID
 	ctx, route := t.Context(), "/sandboxes/"+id+"/files"
 	write := func(place api.Place, mode, text string) (api.File, error) {

@@ -21,6 +21,7 @@ func fork(t testing.TB, id string, request api.Fork) []api.Sandbox {
 }
 
 func TestForksShareMemoryAndNothingElse(t *testing.T) {
+	t.Parallel()
 	// Small, so that all of them fit on a small machine. A new size boots cold, which takes the nested host minutes.
 	parent := create(t, api.CreateSandbox{
 		Resources: api.Resources{MemoryMB: 128}, Env: map[string]string{"KEPT": "yes"}, Metadata: map[string]string{"a": "1"}, WaitSeconds: new(600.0),
@@ -68,6 +69,7 @@ func TestForksShareMemoryAndNothingElse(t *testing.T) {
 }
 
 func TestAForkHasItsParentsPolicyAndOnlyTheCredentialsAskedFor(t *testing.T) {
+	t.Parallel()
 	wide := store(t, client, api.Owner{}, "forked-wide", boundTo("wide.test"))
 	store(t, client, api.Owner{}, "forked-own", boundTo("own.test"))
 	parent := newGuest(t, using("forked-wide forked-own", "wide.test", "own.test"))

@@ -52,6 +52,7 @@ func TestOnlyAnIdleSandboxIsSuspended(t *testing.T) {
 }
 
 func TestATimeToLiveCanEndInASuspend(t *testing.T) {
+	t.Parallel()
 	id := outputOf(t, yurt("create", "--ttl", "3s", "--on-expiry", "suspend"))
 	deleteLater(t, id)
 	sh(t, id, "echo kept >/dev/shm/note")

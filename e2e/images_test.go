@@ -98,6 +98,7 @@ func pushImage(t testing.TB, repository, architecture string, config v1.Config, 
 }
 
 func TestACreateTakesAnImage(t *testing.T) {
+	t.Parallel()
 	special := fileEntry("kept/special", "x")
 	special.Mode, special.Uid, special.Gid, special.PAXRecords = 0o4750, 1234, 2345, map[string]string{"SCHILY.xattr.user.note": "hello"}
 	lower := layerOf(t, compression.GZip, special, entry{Header: tar.Header{Typeflag: tar.TypeLink, Name: "kept/again", Linkname: "kept/special"}},

@@ -1,4 +1,5 @@
-// Package e2e_test drives a whole stack of its own, as a user would.
+// Package e2e_test drives a whole stack of its own, as a user would. A test is parallel
+// only if it disturbs no service, empties no cache and counts nothing but its own.
 package e2e_test
 
 import (

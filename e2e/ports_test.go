@@ -17,6 +17,7 @@ import (
 )
 
 func TestPorts(t *testing.T) {
+	t.Parallel()
 	id := createServing(t)
 	url := fmt.Sprintf("http://%d-%s.localhost%s", webPort, id, strings.TrimPrefix(access.URL, "http://127.0.0.1"))
 	wantTurnedAway(t, api.CodePortNotFound, url)

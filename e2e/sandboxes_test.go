@@ -41,6 +41,7 @@ func TestCreateAndRun(t *testing.T) {
 }
 
 func TestTheBaseTemplate(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{}).ID
 	result := Must(client.Run(t.Context(), id, api.RunCommand{User: "user", Cmd: `set -e
 		echo $USER $PWD $(sudo -n id -u)

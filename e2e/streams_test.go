@@ -48,6 +48,7 @@ func events(t *testing.T, body io.Reader) iter.Seq[event] {
 }
 
 func TestStreams(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{}).ID
 	// Far more than the guest's buffer and every socket's on the way.
 	const size = 48 << 20

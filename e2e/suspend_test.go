@@ -114,6 +114,7 @@ func TestAProcessSurvivesManySuspends(t *testing.T) {
 }
 
 func TestABusyStreamLosesNothingToASuspend(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{}).ID
 	const size = 8 << 20
 	var output bytes.Buffer

@@ -73,6 +73,7 @@ CMD sleep 1; exec httpd -f -p 127.0.0.1:8080
 `
 
 func TestATemplateIsBuiltFromADockerfile(t *testing.T) {
+	t.Parallel()
 	pushBusybox(t)
 	dir := folderOf(t, map[string]string{"Dockerfile": webDockerfile, ".dockerignore": "**/*.key\n", "site/page": "first", "site/é dir/a b": "x", "site/private.key": "x"})
 	version, log := buildWithCLI(t, "web", dir, "--allow", "build.test", "--timeout", "2h")
@@ -218,6 +219,7 @@ func TestABuildOfStagesSurvivesItsControlPlane(t *testing.T) {
 }
 
 func TestABadBuildNamesItsCause(t *testing.T) {
+	t.Parallel()
 	t.Cleanup(func() { deleteBuilt(t, "bad", "") })
 	for cause, request := range map[string]api.BuildTemplate{
 		"line 2: RUN --mount is not supported": {Dockerfile: "FROM yurt/base\nRUN --mount=type=cache,target=/x true"},

@@ -42,6 +42,7 @@ func (s *screen) expect(t *testing.T, pattern string) {
 }
 
 func TestATerminalOverAWebSocket(t *testing.T) {
+	t.Parallel()
 	id := create(t, api.CreateSandbox{}).ID
 	shell := background(t, id, api.RunCommand{User: "user", Terminal: &api.TerminalSize{Rows: 30, Columns: 100}})
 	path := "/sandboxes/" + id + "/commands/" + shell + "/socket"

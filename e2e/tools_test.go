@@ -34,6 +34,7 @@ func demanding(authorization string, handler http.Handler) http.Handler {
 }
 
 func TestRealToolsUseASecretThatIsNowhereToBeFound(t *testing.T) {
+	t.Parallel()
 	secret := store(t, client, api.Owner{}, "tools", api.Terms{Placeholder: "API_KEY", Bindings: []api.Binding{{Host: "git.tools.test", BasicUser: "git"}, {Host: "tools.test"}}})
 	pair := base64.StdEncoding.EncodeToString([]byte("git:" + secret))
 	git, mux, heard := Must(registries.NewGit(t.Context(), t.TempDir()))(t), http.NewServeMux(), make(chan struct{})

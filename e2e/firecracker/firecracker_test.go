@@ -17,9 +17,11 @@ import (
 )
 
 const (
-	soakSuite = "suspends, forks and volumes through Nomad"
 	lifecycle = "TestAProcessSurvivesManySuspends TestForksShareMemoryAndNothingElse TestVolumes"
+	agentWork = "TestFiles TestATerminalOverAWebSocket TestPorts TestATemplateIsBuiltFromADockerfile"
 )
+
+func exactly(tests string) string { return "^(" + strings.ReplaceAll(tests, " ", "|") + ")$" }
 
 func TestFirecracker(t *testing.T) {
 	Check(t, Require())
@@ -37,10 +39,11 @@ func TestFirecracker(t *testing.T) {
 		{"conformance on cgroup v2", "slot.test", ".", 2, 2048, "TestConfinement"},
 		{"confinement on cgroup v1", "slot.test", "^TestConfinement$", 1, 2048, "TestConfinement"},
 		{"REST and egress through Nomad", "e2e.test", "^(TestCreateAndRun|TestAPlainJob|TestContainment)$", 2, 4096, "TestCreateAndRun TestContainment"},
-		{soakSuite, "e2e.test", "^(" + strings.ReplaceAll(lifecycle, " ", "|") + ")$", 2, 8192, lifecycle},
+		{"suspends, forks and volumes through Nomad", "e2e.test", exactly(lifecycle), 2, 8192, lifecycle},
+		{"files, terminals, ports and a template's build", "e2e.test", exactly(agentWork), 2, 8192, agentWork},
 	} {
 		t.Run(suite.name, func(t *testing.T) {
-			if suite.name == soakSuite && !Soak() {
+			if (suite.proof == lifecycle || suite.proof == agentWork) && !Soak() {
 				t.Skip("`make soak` runs this")
 			}
 			env := []string{"YURT_TEST_HYPERVISOR=firecracker", "YURT_TEST_BIN=" + BinDir()}
