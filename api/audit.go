@@ -41,4 +41,6 @@ type AuditFilter struct {
 	Since, Until                             time.Time
 	Cursor                                   string
 	Limit                                    int
+	// These name another project than the key's, which needs an admin key.
+	Organisation, Project string
 }

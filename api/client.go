@@ -17,8 +17,8 @@ import (
 // defaultPatience covers a restart of any of Yurt's services.
 const defaultPatience = 30 * time.Second
 
-// Client calls a Yurt control plane. It retries a call that got no answer, or
-// CodeUnavailable, under an idempotency key, so that nothing is done twice.
+// Client calls a Yurt control plane. It retries a call that got no answer,
+// CodeUnavailable or CodeRateLimited, under an idempotency key, so that nothing is done twice.
 type Client struct {
 	// URL is the control plane's address, without /api/v1.
 	URL string
@@ -149,7 +149,7 @@ func (c *Client) retry(ctx context.Context, attempt func(progress func()) error)
 			failingSince = time.Now()
 		}
 		code := CodeOf(err)
-		if err == nil || code != "" && code != CodeUnavailable || time.Since(failingSince) > patience {
+		if err == nil || code != "" && code != CodeUnavailable && code != CodeRateLimited || time.Since(failingSince) > patience {
 			return err
 		}
 		select {

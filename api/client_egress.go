@@ -69,6 +69,7 @@ func (c *Client) Audit(ctx context.Context, filter AuditFilter) (Page[AuditEvent
 	parameters := map[string]string{
 		"sandbox": filter.Sandbox, "user_id": filter.UserID, "credential": filter.Credential, "host": filter.Host,
 		"actor": filter.Actor, "verdict": string(filter.Verdict), "cursor": filter.Cursor,
+		"organisation": filter.Organisation, "project": filter.Project,
 	}
 	for name, at := range map[string]time.Time{"since": filter.Since, "until": filter.Until} {
 		if !at.IsZero() {

@@ -74,6 +74,10 @@ const (
 	CodeGuestFault          Code = "guest_fault"
 	CodeUnavailable         Code = "unavailable"
 	CodeInternal            Code = "internal"
+
+	CodeOrganisationNotFound Code = "organisation_not_found"
+	CodeOrganisationExists   Code = "organisation_exists"
+	CodeNotEmpty             Code = "not_empty"
 )
 
 var codes = map[Code]struct {
@@ -143,6 +147,10 @@ var codes = map[Code]struct {
 	CodeGuestFault:          {http.StatusBadGateway, false},
 	CodeUnavailable:         {http.StatusServiceUnavailable, true},
 	CodeInternal:            {http.StatusInternalServerError, false},
+
+	CodeOrganisationNotFound: {http.StatusNotFound, false},
+	CodeOrganisationExists:   {http.StatusConflict, false},
+	CodeNotEmpty:             {http.StatusConflict, false},
 }
 
 // Known reports whether this version of Yurt defines the code.
