@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
@@ -17,12 +18,22 @@ const (
 	searchTimeout     = 10 * time.Second
 )
 
-// Audit searches the caller's audit log, newest first.
+// Audit searches the log of the caller's project, or of another that it manages, newest first.
 func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilter) (api.Page[api.AuditEvent], error) {
 	page := api.Page[api.AuditEvent]{Items: []api.AuditEvent{}}
 	before := moment{At: cmp.Or(filter.Until, newest().At)}
 	if err := cmp.Or(checkText("user_id", filter.UserID), checkText("credential", filter.Credential), checkText("actor", filter.Actor), readCursor(filter.Cursor, &before)); err != nil {
 		return page, err
+	}
+	if filter.Project != "" {
+		// Or an admin could hide what was done in a project by deleting it.
+		tenant, err := s.tenantWithin(ctx, caller, store.Sight{Tenant: caller.sight(), Deleted: true}, filter.Organisation, filter.Project)
+		if err != nil {
+			return page, err
+		}
+		caller.Tenant = tenant
+	} else if filter.Organisation != "" {
+		return page, invalid("give a project with the organisation; each project's log has its organisation's changes too")
 	}
 	if filter.Host != "" {
 		host, err := policy.ParseHost(filter.Host)

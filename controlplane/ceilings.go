@@ -7,13 +7,6 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
 
-func (c Caller) requireAdmin(what string) error {
-	if c.Admin {
-		return nil
-	}
-	return api.Problemf(api.CodeForbidden, "only an admin key can change %s; an operator makes one with `yurt key create --admin`", what)
-}
-
 // within is the caller's project, or for api.ScopeOrg its organisation.
 func (c Caller) within(scope api.Scope) store.Tenant {
 	if scope == api.ScopeOrg {
@@ -33,7 +26,7 @@ func (s *Service) Ceiling(ctx context.Context, caller Caller, scope api.Scope) (
 
 // SetCeiling returns once every running sandbox beneath it is held to it.
 func (s *Service) SetCeiling(ctx context.Context, caller Caller, scope api.Scope, ceiling api.Ceiling) (_ api.Ceiling, err error) {
-	if err := caller.requireAdmin("a ceiling"); err != nil {
+	if err := caller.require(api.RoleAdmin, "changing a ceiling"); err != nil {
 		return ceiling, err
 	}
 	if ceiling.Allow, ceiling.Deny, err = standardLists(ceiling.Allow, ceiling.Deny); err != nil {

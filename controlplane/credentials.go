@@ -43,7 +43,7 @@ func changing(caller Caller, key store.CredentialKey, action string) (store.Chan
 		Sandbox: key.Sandbox, UserID: key.UserID, Credential: key.Name,
 	}
 	if key.Kind() == api.ScopeOrg {
-		return change, caller.requireAdmin("an organisation's credentials")
+		return change, caller.require(api.RoleAdmin, "changing an organisation's credentials")
 	}
 	return change, nil
 }
@@ -57,7 +57,7 @@ func (s *Service) SetCredential(ctx context.Context, caller Caller, asked api.Ow
 	if err = cmp.Or(err, adminErr, checkErr); err == nil && key.Sandbox != "" {
 		tenant.UserID, err = s.userOf(ctx, key.Sandbox)
 	}
-	if !caller.Admin {
+	if !caller.Role.AtLeast(api.RoleAdmin) {
 		// Or a member could bind the organisation's Vault paths to a host of its own.
 		tenant.Org = 0
 	}

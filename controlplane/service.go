@@ -35,6 +35,7 @@ type Service struct {
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
+	open    openRequests
 }
 
 // Config is what a Service works with.
@@ -73,16 +74,11 @@ func (c Caller) attempt(request ...any) store.Attempt {
 	}
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(request)
-	return store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
-}
-
-// Authenticate finds whose an API key is.
-func (s *Service) Authenticate(ctx context.Context, key string) (store.Identity, error) {
-	identity, err := s.store.Authenticate(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return identity, api.Problemf(api.CodeUnauthorized, "the API key is unknown or has been revoked")
+	attempt := store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
+	if c.Sandbox != "" {
+		attempt.Token = c.KeyID
 	}
-	return identity, err
+	return attempt
 }
 
 // Ready reports whether this replica can serve a create.

@@ -1,16 +1,19 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane"
 )
 
 const problemType = "application/problem+json"
@@ -54,6 +57,7 @@ func refusal(status int, message string, causes []error) *api.Problem {
 
 // problem chooses the public wording of err. Anything unforeseen goes to the log only.
 func (e *exchange) problem(ctx context.Context, err error) *Problem {
+	err = cmp.Or(keyEnded(ctx), err)
 	known, ok := errors.AsType[*api.Problem](err)
 	if !ok {
 		known = api.Problemf(api.CodeInternal, "the control plane failed; its log has the cause under this request's id")
@@ -61,8 +65,8 @@ func (e *exchange) problem(ctx context.Context, err error) *Problem {
 	if known.Status >= http.StatusInternalServerError && ctx.Err() == nil {
 		e.log.Warn("a request failed", "request_id", e.id, "code", known.Code, "error", err)
 	}
-	if known.Retryable {
-		e.w.Header().Set("Retry-After", "1")
+	if known.Retryable || known.Status == http.StatusTooManyRequests {
+		e.w.Header().Set("Retry-After", strconv.Itoa(controlplane.RetryAfter(err)))
 	}
 	if known.Code == api.CodeUnauthorized {
 		e.w.Header().Set("WWW-Authenticate", "Bearer")

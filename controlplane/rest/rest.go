@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"reflect"
 	"strings"
 	"time"
@@ -67,7 +66,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 
 	s := &server{service: service, log: log, mux: http.NewServeMux()}
 	s.api = humago.NewWithPrefix(s.mux, prefix, config)
-	s.api.UseMiddleware(s.authenticate)
+	s.api.UseMiddleware(s.admit)
 	s.routeSandboxes()
 	s.routeLifecycle()
 	s.routeSnapshots()
@@ -77,6 +76,10 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeFiles()
 	s.routeEgress()
 	s.routeCredentials()
+	s.routeOrganisations()
+	s.routeProjects()
+	s.routeKeys()
+	s.routeTokens()
 
 	document, err := json.Marshal(s.api.OpenAPI())
 	if err != nil {
@@ -122,38 +125,8 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) error {
 	return api.Problemf(api.CodeMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
 }
 
-// authenticate guards every operation, before its body is read.
-func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
-	e := exchangeOf(ctx.Context())
-	var err error = api.Problemf(api.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY`")
-	if key := bearer(ctx.Header("Authorization")); key != "" {
-		e.caller.Identity, err = s.service.Authenticate(ctx.Context(), key)
-	}
-	r, _ := humago.Unwrap(ctx)
-	if err == nil && r.ContentLength >= ctx.Operation().MaxBodyBytes {
-		err = api.Problemf(api.CodeTooLarge, "the body is %d bytes, over the limit of %d", r.ContentLength, ctx.Operation().MaxBodyBytes-1)
-	}
-	if _, malformed := url.ParseQuery(r.URL.RawQuery); err == nil && malformed != nil {
-		// Go would drop the parameter, and a filter or a scope with it.
-		err = api.Problemf(api.CodeInvalidRequest, "the query string is malformed; escape %% as %%25 and ; as %%3B")
-	}
-	if err != nil {
-		writeProblem(ctx.Context(), err)
-		return
-	}
-	// Bodies are JSON whatever they are called, since curl -d calls them a form.
-	r.Header.Set("Content-Type", "application/json")
-	next(ctx)
-}
-
-func bearer(authorization string) string {
-	if scheme, key, _ := strings.Cut(authorization, " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(key)
-	}
-	return ""
-}
-
-// route registers an operation whose errors become problem documents.
+// route registers an operation whose errors become problem documents. Its id is the
+// controlplane.Action that decides who may call it.
 func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, controlplane.Caller, *In) (*Out, error)) {
 	if op.MaxBodyBytes == 0 {
 		op.MaxBodyBytes = maxBodyBytes

@@ -1,51 +1,84 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/yurt-sandbox/yurt/api"
 )
 
-const keyPrefix = "yurt_"
+const (
+	keyPrefix   = "yurt_"
+	tokenPrefix = keyPrefix + "sbx_"
+	secretBytes = 24
 
-// ProjectID names the tenant that everything a key does belongs to.
-type ProjectID int64
+	// These count only the ones that still work.
+	maxKeysInProject   = 1000
+	maxTokensInSandbox = 100
 
-// Key describes an API key. Its secret is not stored.
-type Key struct {
-	ID           string     `json:"id"`
-	Organisation string     `json:"organisation"`
-	Project      string     `json:"project"`
-	Name         string     `json:"name"`
-	Role         string     `json:"role"`
-	CreatedAt    time.Time  `json:"created_at"`
-	RevokedAt    *time.Time `json:"revoked_at,omitempty"`
-}
+	keyDescription = `SELECT k.id, o.name, p.name, k.name, k.role, coalesce(k.sandbox_id, ''), k.requests_per_minute, k.created_by,
+		k.created_at, k.expires_at, k.revoked_at` + keyWithTenant
+	keyWithTenant = ` FROM api_keys k JOIN projects p ON p.id = k.project_id JOIN organisations o ON o.id = p.organisation_id `
+	// keysWithin takes a Tenant as $1 and $2, in which 0 is any.
+	keysWithin = ` k.sandbox_id IS NULL AND $1::bigint IN (0, o.id) AND $2::bigint IN (0, p.id) `
+)
 
 // NewID returns 100 random bits as lowercase letters and digits, starting with
 // kind, which must be a letter so that the id is fit for a host name.
 func NewID(kind string) string { return kind + strings.ToLower(rand.Text()[:20]) }
 
+func bareKey(secret string) string { return strings.TrimPrefix(secret, keyPrefix) }
+
 // A fast hash is enough, since a key is 192 random bits and cannot be guessed.
 func hashKey(secret string) []byte {
-	sum := sha256.Sum256([]byte(strings.TrimPrefix(secret, keyPrefix)))
+	sum := sha256.Sum256([]byte(bareKey(secret)))
 	return sum[:]
 }
 
-// NewKey asks for an API key.
+// Grant is what a new key or token may do, and for how long.
+type Grant struct {
+	Name string
+	Role api.Role
+	// TTL is 0 for as long as its maker lasts.
+	TTL time.Duration
+	// These are a token's.
+	Sandbox           string
+	RequestsPerMinute *int64
+}
+
+func (g Grant) check() error {
+	if g.Name == "" && g.Sandbox == "" || utf8.RuneCountInString(g.Name) > 128 || g.Name != strings.TrimSpace(g.Name) ||
+		!utf8.ValidString(g.Name) || strings.ContainsFunc(g.Name, unicode.IsControl) {
+		return api.Problemf(api.CodeInvalidRequest, "the name must be 1 to 128 characters, with no control character and no space at either end")
+	}
+	if g.Sandbox == "" && !g.Role.AtLeast(api.RoleViewer) {
+		return api.Problemf(api.CodeInvalidRequest, "the role is %q, and must be viewer, member, admin or operator", g.Role)
+	}
+	if g.TTL < 0 {
+		return api.Problemf(api.CodeInvalidRequest, "the time to live cannot be negative")
+	}
+	return nil
+}
+
+// NewKey asks for an API key on behalf of someone who has the database.
 type NewKey struct {
 	Organisation, Project, Name string
-	// Admin lets it change ceilings and the organisation's credentials.
-	Admin bool
+	// Role defaults to member.
+	Role api.Role
+	// TTL is 0 for ever.
+	TTL time.Duration
 	// Actor is who asks, for the audit log.
 	Actor string
 }
@@ -53,73 +86,153 @@ type NewKey struct {
 // CreateKey makes a key, and its organisation and project if they are new. This
 // is the only time that the secret is known.
 func (s *Store) CreateKey(ctx context.Context, key NewKey) (id, secret string, err error) {
-	for label, value := range map[string]string{"organisation": key.Organisation, "project": key.Project, "key": key.Name} {
-		if value == "" || len(value) > 128 || value != strings.TrimSpace(value) || !utf8.ValidString(value) {
-			return "", "", fmt.Errorf("the %s's name must be 1 to 128 bytes of text, with no space at either end", label)
+	grant := Grant{Name: key.Name, Role: cmp.Or(key.Role, api.RoleMember), TTL: key.TTL}
+	if err := grant.check(); err != nil {
+		return "", "", err
+	}
+	tenant, err := s.ensureTenant(ctx, key.Organisation, key.Project)
+	if err != nil {
+		return "", "", err
+	}
+	issued, err := s.Issue(ctx, Identity{KeyID: key.Actor}, tenant, grant, Attempt{})
+	return issued.ID, issued.Secret, err
+}
+
+// Issue makes a key or a token that expires no later than its maker. A repeated attempt
+// gets the same one. Its secret is still not stored: it is derived from the maker's own
+// and from a nonce that is forgotten with the idempotency key.
+func (s *Store) Issue(ctx context.Context, maker Identity, tenant Tenant, grant Grant, attempt Attempt) (issued api.IssuedKey, err error) {
+	if err := grant.check(); err != nil {
+		return issued, err
+	}
+	if maker.seed == "" {
+		// The database alone would then give the secret away.
+		attempt = Attempt{}
+	}
+	kind, prefix, action := "k", keyPrefix, "key.create"
+	if grant.Sandbox != "" {
+		kind, prefix, action = "t", tokenPrefix, "token.create"
+	}
+	derive := func(subject string) (id, secret string) {
+		id, _, _ = strings.Cut(subject, " ")
+		mac := hmac.New(sha256.New, []byte(maker.seed))
+		mac.Write([]byte(subject))
+		return id, prefix + hex.EncodeToString(mac.Sum(nil)[:secretBytes])
+	}
+	subject := NewID(kind) + " " + rand.Text() + rand.Text()
+	id, secret := derive(subject)
+	err = s.keyed(ctx, attempt, subject, func(tx pgx.Tx) error {
+		if err := makeRoomForKey(ctx, tx, tenant.Project, grant.Sandbox); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(ctx, `
+			INSERT INTO api_keys (id, project_id, name, hash, role, sandbox_id, requests_per_minute, created_by, expires_at)
+			VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, least(now() + nullif($9::interval, '0'), (SELECT expires_at FROM api_keys WHERE id = $8)))`,
+			id, tenant.Project, grant.Name, hashKey(secret), grant.Role, grant.Sandbox, grant.RequestsPerMinute, maker.KeyID, grant.TTL); err != nil {
+			return err
+		}
+		detail := fmt.Sprintf("%s, named %q, as %s", id, grant.Name, grant.Role)
+		return Change{Tenant: tenant, Actor: maker.KeyID, Action: action, Detail: detail, Sandbox: grant.Sandbox}.record(ctx, tx)
+	})
+	if errors.Is(err, ErrRepeated) {
+		var earlier Outcome
+		earlier, err = s.Recall(ctx, attempt)
+		id, secret = derive(earlier.Subject)
+	}
+	if err != nil {
+		return issued, err
+	}
+	issued.Key, err = s.Key(ctx, id)
+	issued.Secret = secret
+	return issued, err
+}
+
+// makeRoomForKey locks the new key's project, or the new token's sandbox, and refuses one too many.
+func makeRoomForKey(ctx context.Context, tx pgx.Tx, project ProjectID, sandbox string) error {
+	gone, lock, owner := errProjectDeleted, `SELECT FROM projects WHERE id = $1 AND deleted_at IS NULL`, any(project)
+	its, limit, what := `k.project_id = $1 AND k.sandbox_id IS NULL`, maxKeysInProject, "a project can have %d keys"
+	if sandbox != "" {
+		gone = api.Problemf(api.CodeSandboxNotRunning, "sandbox %s has been deleted", sandbox)
+		lock, owner = `SELECT FROM sandboxes WHERE id = $1 AND state NOT IN ('deleting', 'deleted')`, sandbox
+		its, limit, what = `k.sandbox_id = $1`, maxTokensInSandbox, "a sandbox can have %d tokens"
+	}
+	if _, err := one[struct{}](ctx, tx, gone, lock+` FOR NO KEY UPDATE`, owner); err != nil {
+		return err
+	}
+	_, err := one[struct{}](ctx, tx, api.Problemf(api.CodeQuotaExceeded, what+"; revoke one", limit),
+		`SELECT FROM api_keys k WHERE `+its+` AND`+keyWorks+`HAVING count(*) < $2`, owner, limit)
+	return err
+}
+
+func keyNotFound(id string) error {
+	return api.Problemf(api.CodeKeyNotFound, "there is no key or token with the id %q; `yurt key ls` and `yurt token ls` show the ids", withoutSecret(id))
+}
+
+// withoutSecret is for an id that may be a key, pasted by mistake.
+func withoutSecret(id string) string {
+	if strings.HasPrefix(id, keyPrefix) {
+		return keyPrefix + "…"
+	}
+	return id
+}
+
+func describeKeys(ctx context.Context, db querier, where string, args ...any) ([]api.Key, error) {
+	keys, err := all[api.Key](ctx, db, keyDescription+`WHERE`+where, args...)
+	for i := range keys {
+		for _, at := range []*time.Time{&keys[i].CreatedAt, keys[i].ExpiresAt, keys[i].RevokedAt} {
+			if at != nil {
+				*at = at.UTC()
+			}
 		}
 	}
-	if strings.Contains(key.Organisation, "/") {
-		// "organisation/project" must name one project, since operators open ranges by it.
-		return "", "", errors.New("the organisation's name cannot contain a slash")
+	return keys, err
+}
+
+func (s *Store) describeKey(ctx context.Context, id, where string, args ...any) (api.Key, error) {
+	keys, err := describeKeys(ctx, s.db, where, args...)
+	return first(keys, err, keyNotFound(id))
+}
+
+// Key finds a key or a token whatever its tenant.
+func (s *Store) Key(ctx context.Context, id string) (api.Key, error) {
+	return s.describeKey(ctx, id, ` k.id = $1`, id)
+}
+
+// KeyWithin finds one of a tenant's keys, or with the zero Tenant anyone's.
+func (s *Store) KeyWithin(ctx context.Context, tenant Tenant, id string) (api.Key, error) {
+	return s.describeKey(ctx, id, keysWithin+`AND k.id = $3`, tenant.Org, tenant.Project, id)
+}
+
+// Keys lists a tenant's keys, or with the zero Tenant everyone's, newest first from just before the given one.
+func (s *Store) Keys(ctx context.Context, tenant Tenant, before time.Time, beforeID string, limit int) ([]api.Key, error) {
+	return describeKeys(ctx, s.db, keysWithin+`AND (k.created_at, k.id) < ($3, $4) ORDER BY k.created_at DESC, k.id DESC LIMIT $5`,
+		tenant.Org, tenant.Project, before, beforeID, limit)
+}
+
+// Tokens lists a sandbox's tokens that still work, newest first.
+func (s *Store) Tokens(ctx context.Context, sandbox string) ([]api.Key, error) {
+	return describeKeys(ctx, s.db, ` k.sandbox_id = $1 AND`+keyWorks+`ORDER BY k.created_at DESC`, sandbox)
+}
+
+// Revoke ends a sandbox's token, or with "" a key and the tokens that it made. It may be repeated.
+func (s *Store) Revoke(ctx context.Context, sandbox, id, actor string) error {
+	change := Change{Actor: actor, Action: "key.revoke", Detail: id, Sandbox: sandbox}
+	if sandbox != "" {
+		change.Action = "token.revoke"
 	}
-	random := make([]byte, 24)
-	_, _ = rand.Read(random)
-	id, secret = NewID("k"), keyPrefix+hex.EncodeToString(random)
-	role := map[bool]string{false: "member", true: "admin"}[key.Admin]
-	change := Change{Actor: key.Actor, Action: "key.create", Detail: fmt.Sprintf("%s, named %q, as %s", id, key.Name, role)}
-	return id, secret, s.audited(ctx, &change, func(tx pgx.Tx) (err error) {
-		change.Tenant, err = one[Tenant](ctx, tx, ErrNotFound, `
-			WITH organisation AS (
-				INSERT INTO organisations (name) VALUES ($1)
-				ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id
-			), project AS (
-				INSERT INTO projects (organisation_id, name) SELECT id, $2 FROM organisation
-				ON CONFLICT (organisation_id, name) DO UPDATE SET name = excluded.name RETURNING organisation_id, id
-			), key AS (
-				INSERT INTO api_keys (id, project_id, name, hash, role) SELECT $3, id, $4, $5, $6 FROM project
-			)
-			SELECT * FROM project`,
-			key.Organisation, key.Project, id, key.Name, hashKey(secret), role)
-		return err
-	})
-}
-
-// Identity is whose an API key is.
-type Identity struct {
-	Tenant
-	KeyID string
-	Admin bool
-}
-
-// Authenticate returns ErrNotFound for a key that is unknown or revoked.
-func (s *Store) Authenticate(ctx context.Context, secret string) (Identity, error) {
-	return one[Identity](ctx, s.db, ErrNotFound, `
-		SELECT p.organisation_id, p.id, k.id, k.role = 'admin' FROM api_keys k JOIN projects p ON p.id = k.project_id
-		WHERE k.hash = $1 AND k.revoked_at IS NULL`, hashKey(secret))
-}
-
-// Tenant finds a project by its names, or with no project an organisation.
-func (s *Store) Tenant(ctx context.Context, organisation, project string) (Tenant, error) {
-	return one[Tenant](ctx, s.db, fmt.Errorf("there is no %q; `yurt key ls` shows the organisations and projects", path.Join(organisation, project)), `
-		SELECT o.id, coalesce(p.id, 0) FROM organisations o LEFT JOIN projects p ON p.organisation_id = o.id AND p.name = $2
-		WHERE o.name = $1 AND ($2 = '' OR p.id IS NOT NULL)`, organisation, project)
-}
-
-// Keys lists every tenant's keys.
-func (s *Store) Keys(ctx context.Context) ([]Key, error) {
-	return all[Key](ctx, s.db, `
-		SELECT k.id, o.name, p.name, k.name, k.role, k.created_at, k.revoked_at
-		FROM api_keys k JOIN projects p ON p.id = k.project_id JOIN organisations o ON o.id = p.organisation_id
-		ORDER BY k.created_at`)
-}
-
-// RevokeKey takes effect with the key's next request.
-func (s *Store) RevokeKey(ctx context.Context, id, actor string) error {
-	change := Change{Actor: actor, Action: "key.revoke", Detail: id}
 	return s.audited(ctx, &change, func(tx pgx.Tx) (err error) {
-		change.Tenant, err = one[Tenant](ctx, tx, fmt.Errorf("there is no key with the id %q", id), `
+		change.Tenant, err = one[Tenant](ctx, tx, keyNotFound(id), `
 			UPDATE api_keys k SET revoked_at = coalesce(revoked_at, now()) FROM projects p
-			WHERE k.id = $1 AND p.id = k.project_id RETURNING p.organisation_id, p.id`, id)
+			WHERE k.id = $1 AND coalesce(k.sandbox_id, '') = $2 AND p.id = k.project_id RETURNING p.organisation_id, p.id`, id, sandbox)
 		return err
 	})
+}
+
+// ForgetEnded drops the tokens that no longer work, a day after they were made, and the
+// allowances that are full. A repeat of the call that made a token needs it until then.
+func (s *Store) ForgetEnded(ctx context.Context) error {
+	return cmp.Or(
+		s.exec(ctx, `DELETE FROM api_keys k WHERE sandbox_id IS NOT NULL AND created_at < now() - interval '25 hours' AND NOT`+keyWorks),
+		s.exec(ctx, `DELETE FROM allowances WHERE owner IN (SELECT owner FROM allowances WHERE full_at < now() FOR UPDATE SKIP LOCKED)`),
+	)
 }

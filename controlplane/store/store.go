@@ -105,8 +105,12 @@ func all[Row any](ctx context.Context, db querier, sql string, args ...any) ([]R
 }
 
 // one returns ifNone when there is no row.
-func one[Row any](ctx context.Context, db querier, ifNone error, sql string, args ...any) (row Row, err error) {
+func one[Row any](ctx context.Context, db querier, ifNone error, sql string, args ...any) (Row, error) {
 	found, err := all[Row](ctx, db, sql, args...)
+	return first(found, err, ifNone)
+}
+
+func first[Row any](found []Row, err, ifNone error) (row Row, _ error) {
 	if err != nil {
 		return row, err
 	}
@@ -125,6 +129,10 @@ func explain(err error) error {
 	switch {
 	case refused && refusal.Code == diskFull:
 		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeDiskFull, "the database's disk is full"), err)
+	case refused && refusal.Code == overQuota:
+		return quotaExceeded(refusal.Detail)
+	case refused && refusal.Code == projectDeleted:
+		return errProjectDeleted
 	case refused && refusal.Code == brokenReference:
 		return ErrConflict
 	case refused && refusal.Code == deadlock:

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+// The triggers of the migration 00005 enforce quotas, and raise these.
+const overQuota, projectDeleted = "YQ001", "YQ002"
+
+// usageOf is the api.Usage of an array of projects' ids.
+func usageOf(projects string) string {
+	return ` (SELECT jsonb_object_agg(what, quota_used(what, ` + projects + `))
+		FROM unnest('{sandboxes,running_sandboxes,memory_mb,stored_bytes}'::text[]) what) `
+}
+
+func quotaText(quota api.Quota) string {
+	text, _ := json.Marshal(quota)
+	return string(text)
+}
+
+// SetQuota replaces a project's or an organisation's. What is already over it stays.
+func (s *Store) SetQuota(ctx context.Context, tenant Tenant, quota api.Quota, actor string) error {
+	what, id, deleted := tenant.row()
+	change := Change{Tenant: tenant, Actor: actor, Action: "quota.set", Detail: "scope " + what + ", " + quotaText(quota)}
+	return s.audited(ctx, &change, func(tx pgx.Tx) error {
+		if _, err := one[struct{ ID int64 }](ctx, tx, deleted, `UPDATE `+what+`s SET quota = $2 WHERE id = $1 AND deleted_at IS NULL RETURNING id`, id, quota); err != nil {
+			return err
+		}
+		// A wait that was earned under the old rate would hold under the new.
+		_, err := tx.Exec(ctx, `DELETE FROM allowances WHERE owner = $1`, fmt.Sprint(what, " ", id))
+		return err
+	})
+}
+
+// SetOwnBytes records what a snapshot counts for.
+func (s *Store) SetOwnBytes(ctx context.Context, snapshot string, bytes int64) error {
+	return s.exec(ctx, `UPDATE snapshots SET own_bytes = $2 WHERE id = $1`, snapshot, bytes)
+}
+
+// quotaExceeded words the detail of an overQuota error.
+func quotaExceeded(detail string) error {
+	var over struct {
+		Level, What         string
+		Limit, Used, Coming int64
+	}
+	if err := json.Unmarshal([]byte(detail), &over); err != nil {
+		return err
+	}
+	state, fix := fmt.Sprint("this call needs at least ", over.Used), "suspend or delete a sandbox"
+	switch {
+	case over.What == "sandboxes":
+		fix = "delete a sandbox"
+	case over.What == "stored_bytes" && over.Used < over.Limit:
+		state, fix = "the snapshots that are being taken could fill it", "wait for them"
+	case over.What == "stored_bytes":
+		state, fix = fmt.Sprint("this call needs more, or room beyond ", over.Used), "delete snapshots, volumes or suspended sandboxes"
+	}
+	raiser := map[string]string{"project": "an admin", "organisation": "the operator"}[over.Level]
+	return api.Problemf(api.CodeQuotaExceeded, "the %s's quota of %s is %d, and %s; %s, or ask %s to raise it", over.Level, over.What, over.Limit, state, fix, raiser)
+}
