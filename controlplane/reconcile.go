@@ -26,6 +26,7 @@ func (s *Service) Run() {
 	defer background.Wait()
 	background.Go(func() { s.fleet.Watch(s.life) })
 	background.Go(func() { s.pools.Watch(s.life) })
+	background.Go(func() { s.repeat(s.life, "end revoked keys' requests", revocationInterval, nil, s.endRevokedRequests) })
 	var nudged beacon.Beacon
 	for {
 		err := s.store.Lead(s.life, nudged.Flash, func(term context.Context) { s.lead(term, &nudged) })
@@ -70,6 +71,7 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 		s.repeat(ctx, "compare caches", 5*time.Second, nil, s.eachHost("compare a host's snapshots", s.compareCache))
 	})
 	duties.Go(func() { s.repeat(ctx, "expire audit events", time.Minute, nil, s.expireAudit) })
+	duties.Go(func() { s.repeat(ctx, "forget ended tokens", 10*time.Minute, nil, s.store.ForgetEnded) })
 	duties.Go(func() { s.repeat(ctx, "sweep Vault", 10*time.Second, nil, s.sweepVault) })
 	duties.Go(func() { s.repeat(ctx, "expire idempotency keys", 10*time.Minute, nil, s.store.ExpireIdempotencyKeys) })
 }

@@ -24,6 +24,9 @@ func (s *Service) planCreate(ctx context.Context, caller Caller, create api.Crea
 		row.IdleTimeout = wholeSeconds(*create.IdleTimeoutSeconds)
 	}
 	row.Deadline, row.Patient = waitFor(create.WaitSeconds)
+	if err := caller.checkSize(create.Resources); err != nil {
+		return row, err
+	}
 	if row.SnapshotInterval != 0 {
 		if err := refuseVolumes(row, "snapshotted"); err != nil {
 			return row, err

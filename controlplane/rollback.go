@@ -39,7 +39,7 @@ func (s *Service) RebootSandbox(ctx context.Context, caller Caller, id string, r
 	request := struct{ Reboot api.Reboot }{reboot}
 	return s.ask(ctx, caller, id, request, intent{goal: api.StateRunning, begin: func(ctx context.Context, row store.Sandbox, subject string) (store.Sandbox, error) {
 		shape, err := resized(store.Snapshot{Shape: row.Shape}, reboot.Resources)
-		if err = cmp.Or(err, s.awaitCluster(ctx, clusterPatience), s.checkHostable(shape)); err != nil {
+		if err = cmp.Or(err, caller.checkSize(reboot.Resources), s.awaitCluster(ctx, clusterPatience), s.checkHostable(shape)); err != nil {
 			return row, err
 		}
 		wake := &store.Wake{Boot: true, Resources: shape.Resources, WaitSeconds: reboot.WaitSeconds}

@@ -63,7 +63,7 @@ func (s *Service) owned(ctx context.Context, caller Caller, id string) (store.Sa
 	if checkText("id", id) == nil {
 		row, err = s.store.Sandbox(ctx, id)
 	}
-	if errors.Is(err, store.ErrNotFound) || err == nil && row.Project != caller.Project {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !caller.reaches(row) {
 		return store.Sandbox{}, api.Problemf(api.CodeSandboxNotFound, "this project has no sandbox %q", id)
 	}
 	return row, err

@@ -68,6 +68,7 @@ type auditInput struct {
 	Verdict    api.Verdict `query:"verdict" enum:"injected,denied,rate_limited,unavailable,changed"`
 	Since      time.Time   `query:"since" doc:"RFC 3339."`
 	Until      time.Time   `query:"until" doc:"RFC 3339."`
+	TenantQuery
 	Paging
 }
 
@@ -97,7 +98,7 @@ func (s *server) routeEgress() {
 		func(ctx context.Context, caller controlplane.Caller, in *auditInput) (*body[api.Page[api.AuditEvent]], error) {
 			return reply(s.service.Audit(ctx, caller, api.AuditFilter{
 				Sandbox: in.Sandbox, UserID: in.UserID, Credential: in.Credential, Host: in.Host, Actor: in.Actor, Verdict: in.Verdict,
-				Since: in.Since, Until: in.Until, Cursor: in.Cursor, Limit: in.Limit,
+				Since: in.Since, Until: in.Until, Cursor: in.Cursor, Limit: in.Limit, Organisation: in.Organisation, Project: in.Project,
 			}))
 		})
 }

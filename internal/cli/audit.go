@@ -32,6 +32,8 @@ func (a *app) audit() *cobra.Command {
 	flags.StringVar(&filter.Host, "host", "", "only those for this host")
 	flags.StringVar(&filter.Actor, "actor", "", "only the changes made by this key's id")
 	flags.StringVar((*string)(&filter.Verdict), "verdict", "", "injected, denied, rate_limited, unavailable or changed")
+	flags.StringVar(&filter.Organisation, "org", "", "the organisation of --project, for an operator key")
+	flags.StringVar(&filter.Project, "project", "", "another project's, for an admin key")
 	flags.DurationVar(&since, "since", 0, "only those younger than this")
 	flags.IntVarP(&limit, "limit", "n", 100, "how many to show; 0 is all")
 	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {

@@ -58,8 +58,9 @@ func Main() int {
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.update(), a.remove(), a.pool()}},
 		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback(), a.volume()}},
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
+		{"Tenants:", []*cobra.Command{a.whoAmI(), a.token(), a.key(), a.quota(), a.project(), a.organisation()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
-		{"Operators:", []*cobra.Command{a.key(), a.vault(), serve(), a.supervise()}},
+		{"Operators:", []*cobra.Command{a.vault(), serve(), a.supervise()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

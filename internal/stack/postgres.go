@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/setup"
@@ -74,7 +75,7 @@ func (l *launch) startPostgres(ctx context.Context) error {
 			return "", err
 		}
 		defer records.Close()
-		_, key, err := records.CreateKey(ctx, store.NewKey{Organisation: "default", Project: "default", Name: "yurt up", Admin: true, Actor: "operator:yurt up"})
+		_, key, err := records.CreateKey(ctx, store.NewKey{Organisation: "default", Project: "default", Name: "yurt up", Role: api.RoleOperator, Actor: "operator:yurt up"})
 		return key, err
 	})
 }
