@@ -88,6 +88,9 @@ func (s *Service) storeSnapshot(ctx context.Context, snapshot store.Snapshot, ke
 	if err := s.store.KeepShared(ctx, stored.Shared, keeper, sharedRetention); err != nil {
 		return snapshot, err
 	}
+	if err := s.store.SetOwnBytes(ctx, snapshot.ID, stored.OwnBytes); err != nil {
+		return snapshot, err
+	}
 	return s.store.MarkStored(ctx, snapshot.ID, stored.Bytes, keepPeriodic)
 }
 

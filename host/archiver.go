@@ -136,11 +136,11 @@ func (a *archiver) save(transfer hostapi.Transfer) (stored hostapi.Stored, err e
 	}
 	defer release(parent)
 	metadata, _ := json.Marshal(described)
-	_, cost, err := a.store.Save(a.life, space, archive.Snapshot{ID: transfer.Snapshot, Metadata: metadata, Files: archive.Files(files), Parent: parent})
+	manifest, cost, err := a.store.Save(a.life, space, archive.Snapshot{ID: transfer.Snapshot, Metadata: metadata, Files: archive.Files(files), Parent: parent})
 	if err != nil {
 		return stored, err
 	}
-	stored = hostapi.Stored{Bytes: cost.Transferred, Shared: strings.Fields(described.Template + " " + described.Base)}
+	stored = hostapi.Stored{Bytes: cost.Transferred, OwnBytes: manifest.OwnBytes(), Shared: strings.Fields(described.Template + " " + described.Base)}
 	if err := a.shelf.MarkStored(a.life, transfer.Snapshot); err != nil {
 		// The copy then stays on the host until the snapshot is deleted.
 		a.log.Warn("cannot mark a snapshot as stored", "snapshot", transfer.Snapshot, "error", err)

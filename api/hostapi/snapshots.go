@@ -95,6 +95,8 @@ func (t Transfer) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "snapshot %s", t.
 type Stored struct {
 	// Bytes is what it added to the store, beyond the shared files.
 	Bytes int64 `json:"bytes"`
+	// OwnBytes is all that it holds beyond them, which counts against a quota.
+	OwnBytes int64 `json:"own_bytes"`
 	// Shared lists the shared files that it used, which the control plane purges once they fall idle.
 	Shared []string `json:"shared,omitempty"`
 }
