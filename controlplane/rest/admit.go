@@ -71,21 +71,29 @@ func keyEnded(ctx context.Context) error {
 // that waits for its peer does not watch its context.
 func cutOffWithKey(ctx context.Context, w http.ResponseWriter) (stop func()) {
 	served, stopped := make(chan struct{}), make(chan struct{})
+	control, cut := http.NewResponseController(w), false
+	breakOff := func() { _, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now()) }
 	unwatch := context.AfterFunc(ctx, func() {
 		defer close(stopped)
 		// Again and again, since a transfer that moves sets its own deadlines anew.
-		for control := http.NewResponseController(w); keyEnded(ctx) != nil; {
+		for keyEnded(ctx) != nil {
 			select {
 			case <-served:
 				return
 			case <-time.After(farewell):
-				_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
+				cut = true
+				breakOff()
 			}
 		}
 	})
 	return func() {
 		if close(served); !unwatch() {
 			<-stopped
+		}
+		if cut {
+			// Or the server would wait for the rest of the body, and then use the connection again.
+			breakOff()
+			panic(http.ErrAbortHandler)
 		}
 	}
 }
