@@ -102,6 +102,7 @@ func TestATerminalOverAWebSocket(t *testing.T) {
 	attach(access.APIKey)
 	press("exit 7\r")
 	Equal(t, "the exit code", *untilClosed().Command.ExitCode, 7)
+	Equal(t, "a resize after the end", request(t, http.MethodPost, strings.Replace(path, "/socket", "/resize", 1), `{"rows": 1, "columns": 1}`).StatusCode, http.StatusNoContent)
 }
 
 // window runs a command in a terminal of the test's own.

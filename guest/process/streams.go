@@ -91,10 +91,11 @@ func setTerminalSize(terminal *os.File, rows, columns uint16) error {
 		return err
 	}
 	var ioctlErr error
-	err = raw.Control(func(fd uintptr) {
+	// Control fails only once the terminal has closed, which leaves nothing to resize.
+	_ = raw.Control(func(fd uintptr) {
 		ioctlErr = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns})
 	})
-	return errors.Join(err, ioctlErr)
+	return ioctlErr
 }
 
 func (s *streams) closeChildEnds() { closeAll(s.child[:]...) }
