@@ -8,9 +8,10 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 export RAPID_SEED ?= 1
 FUZZTIME ?= 1m
 GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker soak fuzz bench generate test-tools
+.PHONY: help build run test lint unit e2e firecracker soak fuzz schemathesis bench generate test-tools
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,6 +62,11 @@ fuzz: test-tools ## Run each fuzz target for FUZZTIME
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \
 		$(GO_TEST) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
 	done
+
+schemathesis: test-tools ## Fuzz the REST API from its OpenAPI document, on a stack of its own; needs python3-venv
+	python3 -m venv bin/schemathesis
+	bin/schemathesis/bin/pip install --quiet schemathesis==$(SCHEMATHESIS_VERSION)
+	$(GO_TEST) -timeout 1h -v -run Schemathesis ./e2e -schemathesis $(CURDIR)/bin/schemathesis/bin/schemathesis
 
 bench: build ## Time creates beside runc, suspends beside the bare hypervisor, and the gateway beside a direct connection
 	bin/yurt setup --for bench
