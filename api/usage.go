@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Usage is what a sandbox is using of its size.
-type Usage struct {
+// SandboxUsage is what a sandbox is using of its size.
+type SandboxUsage struct {
 	State     State     `json:"state"`
 	Resources Resources `json:"resources"`
 	// Host is nil unless the sandbox has a VM.
@@ -38,7 +38,7 @@ type GuestUsage struct {
 	OOMKills         int64     `json:"oom_kills" doc:"Processes killed for want of memory since the guest booted."`
 }
 
-// Usage reads a sandbox's use of CPU, memory and disk. It neither wakes the sandbox nor keeps it from being idle.
-func (c *Client) Usage(ctx context.Context, id string) (Usage, error) {
-	return call[Usage](ctx, c, http.MethodGet, sandboxPath(id)+"/usage", nil)
+// SandboxUsage reads a sandbox's use of CPU, memory and disk. It neither wakes the sandbox nor keeps it from being idle.
+func (c *Client) SandboxUsage(ctx context.Context, id string) (SandboxUsage, error) {
+	return call[SandboxUsage](ctx, c, http.MethodGet, sandboxPath(id)+"/usage", nil)
 }

@@ -40,6 +40,7 @@ type Service struct {
 
 	previews PreviewDomain
 	rechecks rechecks
+	open     openRequests
 }
 
 // Config is what a Service works with.
@@ -82,16 +83,11 @@ func (c Caller) attempt(request ...any) store.Attempt {
 	}
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(request)
-	return store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
-}
-
-// Authenticate finds whose an API key is.
-func (s *Service) Authenticate(ctx context.Context, key string) (store.Identity, error) {
-	identity, err := s.store.Authenticate(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return identity, api.Problemf(api.CodeUnauthorized, "the API key is unknown or has been revoked")
+	attempt := store.Attempt{Project: c.Project, Key: c.IdempotencyKey, RequestHash: hash.Sum(nil)}
+	if c.Sandbox != "" {
+		attempt.Token = c.KeyID
 	}
-	return identity, err
+	return attempt
 }
 
 // Ready reports whether this replica can serve a create.

@@ -10,10 +10,10 @@ import (
 // usageTimeout is well above what a host waits for a silent guest.
 const usageTimeout = 15 * time.Second
 
-// Usage reads what one of the caller's sandboxes is using. It wakes nothing, and is no activity.
-func (s *Service) Usage(ctx context.Context, caller Caller, id string) (api.Usage, error) {
+// SandboxUsage reads what one of the caller's sandboxes is using. It wakes nothing, and is no activity.
+func (s *Service) SandboxUsage(ctx context.Context, caller Caller, id string) (api.SandboxUsage, error) {
 	row, err := s.owned(ctx, caller, id)
-	usage := api.Usage{State: row.State, Resources: row.Shape.Resources}
+	usage := api.SandboxUsage{State: row.State, Resources: row.Shape.Resources}
 	if err != nil || !row.State.HasVM() {
 		return usage, err
 	}

@@ -11,7 +11,7 @@ import (
 
 func TestUsageFollowsTheWorkloadAndWakesNothing(t *testing.T) {
 	id := create(t, api.CreateSandbox{}).ID
-	read := func() api.Usage { return Must(client.Usage(t.Context(), id))(t) }
+	read := func() api.SandboxUsage { return Must(client.SandboxUsage(t.Context(), id))(t) }
 	before := read()
 	if before.Host == nil || before.Guest == nil {
 		t.Fatalf("the usage is %+v", before)
@@ -42,6 +42,6 @@ func TestUsageFollowsTheWorkloadAndWakesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	Equal(t, "a suspended one's usage", read(), api.Usage{State: api.StateSuspended, Resources: before.Resources})
+	Equal(t, "a suspended one's usage", read(), api.SandboxUsage{State: api.StateSuspended, Resources: before.Resources})
 	Equal(t, "its states", statesOf(t, id), "creating running pausing paused waking running suspending suspended")
 }

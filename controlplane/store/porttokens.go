@@ -21,7 +21,7 @@ type PortToken struct {
 }
 
 // liveToken holds for a row t of port_tokens that still opens its port.
-const liveToken = ` (t.expires_at > now() AND NOT EXISTS (SELECT FROM api_keys k WHERE k.id = t.key_id AND k.revoked_at IS NOT NULL)) `
+const liveToken = ` (t.expires_at > now() AND NOT EXISTS (SELECT FROM api_keys k WHERE k.id = t.key_id AND NOT` + keyWorks + `)) `
 
 func noPortToken(ref PortRef, id string) error {
 	return api.Problemf(api.CodeNotFound, "port %d of sandbox %s has no token %q; it may have expired or been revoked", ref.Number, ref.Sandbox, id)

@@ -13,7 +13,7 @@ func (a *app) usage() *cobra.Command {
 	return &cobra.Command{
 		Use: "usage ID", Short: "Show a sandbox's use of CPU, memory and disk, without waking it", Args: cobra.ExactArgs(1),
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
-			usage, err := client.Usage(ctx, args[0])
+			usage, err := client.SandboxUsage(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -22,7 +22,7 @@ func (a *app) usage() *cobra.Command {
 	}
 }
 
-func usageRows(usage api.Usage) [][]any {
+func usageRows(usage api.SandboxUsage) [][]any {
 	host, guest := usage.Host, usage.Guest
 	if host == nil {
 		return [][]any{{fmt.Sprintf("It is %s, and has no VM to measure.", usage.State)}}
