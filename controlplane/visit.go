@@ -28,8 +28,8 @@ type Visit struct {
 	row     store.Sandbox
 }
 
-// Admit decides whether a visitor may come in. It wakes nothing.
-func (s *Service) Admit(ctx context.Context, visitor Visitor) (*Visit, error) {
+// AdmitVisitor decides whether a visitor may come in. It wakes nothing.
+func (s *Service) AdmitVisitor(ctx context.Context, visitor Visitor) (*Visit, error) {
 	access, err := s.store.PortAccess(ctx, visitor.Port, visitor.Token)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -48,7 +48,7 @@ func (s *Service) Admit(ctx context.Context, visitor Visitor) (*Visit, error) {
 // WhileAdmitted returns a context that also ends once the visitor would be refused.
 func (v *Visit) WhileAdmitted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return v.service.while(ctx, v.visitor, func(ctx context.Context) error {
-		_, err := v.service.Admit(ctx, v.visitor)
+		_, err := v.service.AdmitVisitor(ctx, v.visitor)
 		return err
 	})
 }

@@ -50,7 +50,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRe
 	}
 	origin := s.domain.Scheme + "://" + strings.ToLower(r.Host)
 	shown := credentialsOf(r, origin)
-	visit, err := s.service.Admit(r.Context(), controlplane.Visitor{Port: port, Token: shown.token})
+	visit, err := s.service.AdmitVisitor(r.Context(), controlplane.Visitor{Port: port, Token: shown.token})
 	switch {
 	case shown.forged && api.CodeOf(err) == api.CodeUnauthorized:
 		return api.Problemf(api.CodeForbidden, "a page from another origin made this request, so the link's cookie does not count; it needs a token of its own")
