@@ -17,12 +17,12 @@ func (a *app) usage() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(usage, usageRows(usage)...)
+			return a.print(usage, sandboxUsageRows(usage)...)
 		}),
 	}
 }
 
-func usageRows(usage api.SandboxUsage) [][]any {
+func sandboxUsageRows(usage api.SandboxUsage) [][]any {
 	host, guest := usage.Host, usage.Guest
 	if host == nil {
 		return [][]any{{fmt.Sprintf("It is %s, and has no VM to measure.", usage.State)}}
