@@ -53,7 +53,7 @@ firecracker: test-tools ## Test real Firecracker, inside an emulated host
 
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Kill every process at every step, and suspend, fork and mount through Nomad under Firecracker
-	$(GO_TEST) -timeout 1h -v -run KillsAtEveryStep ./e2e
+	$(GO_TEST) -timeout 1h -v -run 'KillsAtEveryStep|PreviewDomain' ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./e2e
 	$(GO_TEST) -timeout 2h -v -run /suspends ./e2e/firecracker
 
