@@ -113,7 +113,10 @@ type Admission struct {
 // the action. sandbox is the one that the action is on, if any.
 func (s *Service) Admit(ctx context.Context, key string, action Action, sandbox string) (Admission, error) {
 	meter := store.Ordinary
-	if accessTo[action].role.AtLeast(api.RoleAdmin) {
+	if action == "revokeKey" {
+		// Or a leaked admin key could use up the allowance of those who would revoke it.
+		meter = store.Unmetered
+	} else if accessTo[action].role.AtLeast(api.RoleAdmin) {
 		meter = store.Administration
 	}
 	identity, err := s.store.Admit(ctx, key, meter)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +41,10 @@ func (b *build) buildStage(ctx context.Context, stage *dockerfile.Stage) (w *ben
 	}
 	if err != nil {
 		return nil, err
+	}
+	if stage.Parent == nil && b.bases[stage.Base].image != nil && slices.ContainsFunc(stage.Steps, func(step dockerfile.Step) bool { return step.Run != nil }) {
+		// A RUN then finds a guest that has booted from the image, as it would from the cache.
+		w.close()
 	}
 	for _, step := range stage.Steps {
 		if err := w.take(ctx, step); err != nil {

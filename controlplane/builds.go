@@ -130,7 +130,7 @@ func (s *Service) UploadBuildContext(ctx context.Context, caller Caller, content
 		_ = s.store.DropBuildContext(s.life, id)
 	}
 	if errors.Is(err, store.ErrConflict) {
-		err = api.Problemf(api.CodeRateLimited, "the project has %d GiB of contexts that no build has finished with; try again later", maxAllContextBytes>>30)
+		err = api.Problemf(api.CodeRateLimited, "the organisation has %d GiB of contexts that no build has finished with; try again later", maxAllContextBytes>>30)
 	}
 	return api.BuildContext{ID: id}, err
 }
@@ -149,7 +149,7 @@ func (s *Service) ownedBuild(ctx context.Context, project store.ProjectID, id st
 // Build describes one of the caller's builds.
 func (s *Service) Build(ctx context.Context, caller Caller, id string) (api.Build, error) {
 	row, err := s.ownedBuild(ctx, caller.Project, id)
-	return describeBuild(row), err
+	return describeBuild(caller.censor(row)), err
 }
 
 // Builds returns a page of one template's builds, or with "" of the project's.
@@ -163,7 +163,7 @@ func (s *Service) Builds(ctx context.Context, caller Caller, template, cursor st
 		rows, page.NextCursor = rows[:limit], writeCursor(moment{rows[limit-1].CreatedAt, rows[limit-1].ID})
 	}
 	for _, row := range rows {
-		page.Items = append(page.Items, describeBuild(row))
+		page.Items = append(page.Items, describeBuild(caller.censor(row)))
 	}
 	return page, err
 }
@@ -248,6 +248,14 @@ func (s *Service) ClearBuildCache(ctx context.Context, caller Caller) error {
 
 func (s *Service) expireBuilds(ctx context.Context) error {
 	return s.store.ExpireBuilds(ctx, buildRetention)
+}
+
+// censor keeps a build's output, which its error quotes, from those who may not read its log.
+func (c Caller) censor(row store.Build) store.Build {
+	if row.Error != "" && c.May("followBuild", "") != nil {
+		row.Error = "a member's key can read the cause"
+	}
+	return row
 }
 
 func describeBuild(row store.Build) api.Build {

@@ -76,8 +76,11 @@ func (s *Service) CreatePortToken(ctx context.Context, caller Caller, id string,
 		return api.PortToken{}, err
 	}
 	tokenID, life := store.NewID("p"), cmp.Or(wholeSeconds(create.TTLSeconds), defaultPortTokenLife)
+	if caller.Remaining > 0 {
+		life = min(life, caller.Remaining)
+	}
 	change := portChange(caller, row, "port.token.create", "%s, for port %d, for %v", tokenID, number, life)
-	made, secret, err := s.store.CreatePortToken(ctx, ref, tokenID, life, caller.attempt("port token", ref, create), change)
+	made, secret, err := s.store.CreatePortToken(ctx, ref, tokenID, life, caller.attempt("port token", caller.KeyID, ref, create), change)
 	if err != nil {
 		return api.PortToken{}, err
 	}

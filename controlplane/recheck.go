@@ -29,14 +29,6 @@ type right struct {
 	holders int
 }
 
-// WhileAuthenticated returns a context that also ends once an API key would be refused.
-func (s *Service) WhileAuthenticated(ctx context.Context, key string) (context.Context, context.CancelFunc) {
-	return s.while(ctx, key, func(ctx context.Context) error {
-		_, err := s.Authenticate(ctx, key)
-		return err
-	})
-}
-
 // while returns a context that also ends, with check's error, once that refuses. Calls
 // with equal names must have equivalent checks.
 func (s *Service) while(ctx context.Context, name any, check func(context.Context) error) (context.Context, context.CancelFunc) {

@@ -40,6 +40,7 @@ type Service struct {
 
 	previews PreviewDomain
 	rechecks rechecks
+	crowd    crowd
 	open     openRequests
 }
 

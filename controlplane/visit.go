@@ -37,12 +37,24 @@ func (s *Service) AdmitVisitor(ctx context.Context, visitor Visitor) (*Visit, er
 	case err != nil:
 		return nil, err
 	case access.Settings.Public || access.Until != nil:
+		if access.Until == nil {
+			// Strangers share one check, whatever they show.
+			visitor.Token = ""
+		}
 		return &Visit{Settings: access.Settings, TokenExpires: access.Until, service: s, visitor: visitor}, nil
 	case visitor.Token == "":
 		return nil, api.Problemf(api.CodeUnauthorized, "this port is private; open a link to it, or send one of its tokens as %s", api.PortTokenHeader)
 	default:
 		return nil, api.Problemf(api.CodeUnauthorized, "the token or link has expired, has been revoked, or is not this port's; an API key does not open one")
 	}
+}
+
+// Enter takes one of the sandbox's places, and comes before any work for the visit.
+func (v *Visit) Enter() (leave func(), _ error) {
+	if v.TokenExpires == nil {
+		return v.service.crowd.join(v.visitor.Port.Sandbox, maxStrangers)
+	}
+	return v.service.crowd.join(v.visitor.Port.Sandbox, maxVisits)
 }
 
 // WhileAdmitted returns a context that also ends once the visitor would be refused.

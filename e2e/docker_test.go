@@ -42,7 +42,8 @@ func TestDocker(t *testing.T) {
 			http.NotFound(w, r)
 		}
 	}))
-	id := create(t, api.CreateSandbox{Template: installFixture(t, image.Docker), Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}}).ID
+	buildExample(t, image.Docker)
+	id := create(t, api.CreateSandbox{Template: "docker"}).ID
 	g := &guest{id: id, client: client}
 	startDocker := func(t *testing.T) {
 		daemon := background(t, id, api.RunCommand{Cmd: "exec dockerd 2>/var/log/docker.log"})
@@ -52,8 +53,6 @@ func TestDocker(t *testing.T) {
 			}
 		}
 	}
-	// As in a template, the daemon is older than the sandbox's network.
-	startDocker(t)
 	echo := testnet.Public + ":" + testnet.EchoPort
 	g.set(t, using("docker", "docker.test", "registry.docker.test", echo))
 	sh(t, id, importTools)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/e2e/registries"
+	"github.com/yurt-sandbox/yurt/internal/image"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -18,7 +20,7 @@ import (
 func example(t *testing.T, name string, env []string, args ...string) (*api.Client, string) {
 	own := newTenant(t, "default", "example-"+name, false)
 	command := exec.Command(filepath.Join(Root(), "bin", "examples", name), args...)
-	command.Env = append(env, "YURT_URL="+own.URL, "YURT_API_KEY="+own.Key)
+	command.Env = append([]string{"YURT_URL=" + own.URL, "YURT_API_KEY=" + own.Key}, env...)
 	return own, outputOf(t, command)
 }
 
@@ -58,4 +60,18 @@ func TestTheForksExample(t *testing.T) {
 	Equal(t, "the sandboxes that are left", len(Must(own.Sandboxes(t.Context(), api.SandboxFilter{}))(t).Items), 1)
 	Contains(t, "the fix that was kept", Must(own.Run(t.Context(), winner, api.RunCommand{Cmd: "cat calendars.py"}))(t).Stdout, "400")
 	Check(t, own.DeleteSandbox(t.Context(), winner))
+}
+
+// buildExample builds the Dockerfile of the example with a fixture's name, as a template of that name. Its
+// base is the fixture, which has its packages already, with the tests' own repository as its only source.
+func buildExample(t *testing.T, fixture image.Fixture, flags ...string) {
+	world.Serve("packages.test", registries.Apt())
+	prepared, log := build(t, api.BuildTemplate{
+		Name: "prepared", Dockerfile: "FROM yurt/" + installFixture(t, fixture) + "\nRUN echo 'deb [trusted=yes] https://packages.test/apt /' >/etc/apt/sources.list",
+	})
+	t.Cleanup(func() { deleteBuilt(t, "prepared", "") })
+	Equal(t, "the state after "+log, prepared.State, api.BuildReady)
+	name := string(fixture)
+	buildWithCLI(t, append(flags, name, filepath.Join(Root(), "examples", name), "--build-arg", "BASE=yurt/prepared", "--allow", "packages.test")...)
+	t.Cleanup(func() { deleteBuilt(t, name, "") })
 }

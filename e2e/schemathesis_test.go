@@ -41,12 +41,14 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 		CREATE TRIGGER stay_open BEFORE UPDATE ON organisations FOR EACH ROW EXECUTE FUNCTION stay_open()`))(t)
 	t.Cleanup(func() { Must(database(t).Exec(context.Background(), `DROP FUNCTION stay_open CASCADE`))(t) })
 
+	// It has no way of its own to send a tar, so it sends any bytes as one.
+	hooks := filepath.Join(folderOf(t, map[string]string{"hooks.py": `__import__("schemathesis").serializer.alias("application/x-tar", "application/octet-stream")`}), "hooks.py")
 	fuzz := func(t *testing.T, key string, filters ...string) {
 		run := exec.CommandContext(ctx, *schemathesis, append([]string{
 			"--config-file", filepath.Join(Root(), "e2e", "schemathesis.toml"), "run", access.URL + "/api/v1/openapi.json", "--url", access.URL + "/api/v1",
 		}, filters...)...)
 		run.Env = []string{"KEY=" + key, "SANDBOX=" + sandbox, "COMMAND=" + command, "TENANT=" + name, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUTF8=1",
-			"SCHEMATHESIS_HOOKS=" + filepath.Join(Root(), "e2e", "schemathesis_hooks.py")}
+			"SCHEMATHESIS_HOOKS=" + hooks}
 		run.Dir, run.Stdout, run.Stderr = t.TempDir(), os.Stdout, os.Stdout
 		Check(t, run.Run())
 		Must(holding("", key).WhoAmI(ctx))(t)
@@ -68,7 +70,7 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 				}
 			}
 		})
-		fuzz(t, admin.Key, "--include-path-regex", `^/sandboxes/\{id\}/(commands|files|network|tokens)`)
+		fuzz(t, admin.Key, "--include-path-regex", `^/sandboxes/\{id\}/(commands|files|network|tokens|ports|usage)`)
 	})
 	t.Run("every route", func(t *testing.T) {
 		Must(admin.SuspendSandbox(ctx, sandbox, api.Suspend{}))(t)

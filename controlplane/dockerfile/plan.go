@@ -42,11 +42,12 @@ func (f *File) Plan(options Options) (*Stage, error) {
 			return nil, atLine(command.Location()[0].Start.Line, err)
 		}
 	}
-	target, found := len(f.stages)-1, true
-	if options.Target != "" {
-		if target, found = instructions.HasStage(f.stages, options.Target); !found {
-			return nil, api.Problemf(api.CodeInvalidRequest, "the Dockerfile has no stage %q", options.Target)
-		}
+	if options.Target == "" {
+		return p.stage(len(f.stages) - 1)
+	}
+	target, found := instructions.HasStage(f.stages, options.Target)
+	if !found {
+		return nil, api.Problemf(api.CodeInvalidRequest, "the Dockerfile has no stage %q", options.Target)
 	}
 	return p.stage(target)
 }

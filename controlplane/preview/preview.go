@@ -61,8 +61,13 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRe
 		return nil
 	}
 
-	ctx, leave := visit.WhileAdmitted(r.Context())
+	leave, err := visit.Enter()
+	if err != nil {
+		return err
+	}
 	defer leave()
+	ctx, stop := visit.WhileAdmitted(r.Context())
+	defer stop()
 	target, err := visit.Wake(ctx)
 	if err != nil {
 		return causeOf(ctx, err)

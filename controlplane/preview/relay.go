@@ -17,7 +17,7 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/duplex"
 )
 
-// dialer is a visit, as the transport finds it in a request's context.
+// dialer is a visit.
 type dialer interface {
 	Dial(context.Context) (duplex.Conn, error)
 }
@@ -27,7 +27,7 @@ type dialerKey struct{}
 func newTransport() *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return ctx.Value(dialerKey{}).(dialer).Dial(ctx)
+			return ctx.Value(dialerKey{}).(func() (duplex.Conn, error))()
 		},
 		MaxIdleConnsPerHost: 16,
 		// A kept connection counts as activity, and servers close theirs after as little as 2 s.
@@ -92,7 +92,9 @@ func (s *server) relay(w http.ResponseWriter, r *http.Request, guest dialer, tar
 		FlushInterval: -1,
 		ErrorLog:      unheard,
 	}
-	proxy.ServeHTTP(w, r.WithContext(context.WithValue(ctx, dialerKey{}, guest)))
+	// Under the request's own context, since the transport's would outlast the visitor.
+	dial := func() (duplex.Conn, error) { return guest.Dial(ctx) }
+	proxy.ServeHTTP(w, r.WithContext(context.WithValue(ctx, dialerKey{}, dial)))
 	return failure
 }
 

@@ -3,6 +3,7 @@ package registry
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/gzip"
@@ -18,7 +19,7 @@ func decompress(w io.Writer, r io.Reader) error {
 	buffered := bufio.NewReaderSize(r, 256<<10)
 	var plain io.Reader = buffered
 	switch magic, err := buffered.Peek(4); {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
 		if plain, err = gzip.NewReader(buffered); err != nil {

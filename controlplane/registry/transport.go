@@ -86,7 +86,7 @@ type steadyConn struct{ net.Conn }
 func (c steadyConn) Read(into []byte) (int, error) {
 	_ = c.SetReadDeadline(time.Now().Add(silenceTimeout))
 	n, err := c.Conn.Read(into)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: the connection broke or fell silent", errUnreachable)
 	}
 	return n, err

@@ -59,8 +59,8 @@ func (s *server) routePorts() {
 			return nil, s.service.RemovePort(ctx, in.on(caller), in.Sandbox, in.Port)
 		})
 	route(s, huma.Operation{OperationID: "createPortToken", Method: http.MethodPost, Path: portRoute + "/tokens", DefaultStatus: http.StatusCreated, Summary: "Make a token and a link that open a port"},
-		func(ctx context.Context, caller controlplane.Caller, in *createPortTokenInput) (*body[api.PortToken], error) {
-			return reply(s.service.CreatePortToken(ctx, in.on(caller), in.Sandbox, in.Port, *cmp.Or(in.Body, &api.CreatePortToken{})))
+		func(ctx context.Context, caller controlplane.Caller, in *createPortTokenInput) (*secret[api.PortToken], error) {
+			return replyInSecret(s.service.CreatePortToken(ctx, in.on(caller), in.Sandbox, in.Port, *cmp.Or(in.Body, &api.CreatePortToken{})))
 		})
 	route(s, huma.Operation{OperationID: "listPortTokens", Method: http.MethodGet, Path: portRoute + "/tokens", Summary: "List a port's live tokens, without their secrets"},
 		func(ctx context.Context, caller controlplane.Caller, in *PortPath) (*body[api.Page[api.PortToken]], error) {

@@ -46,7 +46,7 @@ func (s *server) dialPort(ctx context.Context, caller controlplane.Caller, in *d
 		if err != nil {
 			return
 		}
-		allowed, end := s.service.WhileAuthenticated(ctx, bearer(in.request.Header.Get("Authorization")))
+		allowed, end := context.WithCancel(ctx)
 		defer end()
 		writing, endWrites := context.WithCancel(allowed)
 		defer endWrites()

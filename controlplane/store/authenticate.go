@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -80,6 +81,10 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (Identity, erro
 // there is a limit. Tokens can drain only half of an allowance that they share with keys,
 // so that an agent cannot lock out whoever would stop it.
 func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity, error) {
+	// Previews know a key by its prefix, and keep it from guests.
+	if !strings.HasPrefix(secret, keyPrefix) {
+		return Identity{}, KeyEnded("is unknown")
+	}
 	row, err := one[struct {
 		Identity
 		Ended string

@@ -11,12 +11,14 @@ func (s *Store) BeginBuildContext(ctx context.Context, project ProjectID) (strin
 	return id, s.exec(ctx, `INSERT INTO build_contexts (id, project_id) VALUES ($1, $2)`, id, project)
 }
 
-// AppendBuildContext returns ErrConflict if the project's uploads would come to more than limit.
+// AppendBuildContext returns ErrConflict if the organisation's uploads would come to more than limit.
 func (s *Store) AppendBuildContext(ctx context.Context, id string, data []byte, last bool, limit int64) error {
 	return s.change(ctx, `
 		WITH grown AS (
 			UPDATE build_contexts c SET bytes = bytes + $2, complete = $4, touched_at = now()
-			WHERE id = $1 AND (SELECT sum(bytes) FROM build_contexts WHERE project_id = c.project_id) + $2 <= $5::bigint RETURNING bytes
+			WHERE id = $1 AND (
+				SELECT sum(bytes) FROM build_contexts WHERE project_id IN (SELECT p.id FROM projects p JOIN projects own USING (organisation_id) WHERE own.id = c.project_id)
+			) + $2 <= $5::bigint RETURNING bytes
 		), kept AS (
 			INSERT INTO build_context_parts SELECT $1, bytes, $3 FROM grown WHERE $2 > 0
 		)

@@ -10,7 +10,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-// The triggers of the migration 00005 enforce quotas, and raise these.
+// The triggers of the migration 00007 enforce quotas, and raise these.
 const overQuota, projectDeleted = "YQ001", "YQ002"
 
 // usageOf is the api.Usage of an array of projects' ids.

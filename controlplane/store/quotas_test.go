@@ -195,6 +195,22 @@ func TestQuotas(t *testing.T) {
 		Equal(t, "the usage", y.usage(), api.Usage{})
 	})
 
+	t.Run("a deleted snapshot counts for as long as it is a template", func(t *testing.T) {
+		y := newTenancy(t, s)
+		row := y.running(256)
+		snapshot := Must(s.BeginSnapshot(ctx, row, "", Attempt{}))(t).ID
+		y.stored(snapshot, 900)
+		version := Must(s.InsertBuild(ctx, Build{ID: NewID("b"), Tenant: y.Identity.Tenant, Template: "t"}, 1, Attempt{}))(t)
+		version.Disk = snapshot
+		Must(s.MarkDeleting(ctx, row.ID, ""))(t)
+		Check(t, errors.Join(s.FinishBuild(ctx, version, version.ID, snapshot), s.Unlist(ctx, snapshot, false), s.MarkDeleted(ctx, row.ID)))
+		Equal(t, "the usage", y.usage(), api.Usage{StoredBytes: 900})
+		wantRefusal(t, s.DeleteTenant(ctx, y.Identity.Tenant, ""), api.CodeNotEmpty, "templates")
+		y.limit(api.ScopeProject, api.Quota{StoredBytes: new(int64(900))})
+		_, err := s.InsertBuild(ctx, Build{ID: NewID("b"), Tenant: y.Identity.Tenant, Template: "t"}, 1, Attempt{})
+		wantRefusal(t, err, api.CodeQuotaExceeded, "stored_bytes")
+	})
+
 	t.Run("a full store refuses snapshots and sandboxes, and not a wake", func(t *testing.T) {
 		y := newTenancy(t, s)
 		y.limit(api.ScopeProject, api.Quota{StoredBytes: new(int64(1000))})

@@ -126,7 +126,7 @@ func TestAnOutageIsRetryable(t *testing.T) {
 	s := openStore(t, url)
 	stop()
 	for range 3 {
-		_, err := s.Authenticate(t.Context(), "key")
+		_, err := s.Authenticate(t.Context(), keyPrefix+"key")
 		Equal(t, "the code of "+err.Error(), api.CodeOf(err), api.CodeUnavailable)
 	}
 }

@@ -163,7 +163,8 @@ func (s *Store) DeleteTenant(ctx context.Context, tenant Tenant, actor string) e
 			SELECT array_remove(ARRAY[
 				(SELECT 'projects' FROM projects WHERE organisation_id = $1 AND $2::bigint = 0 AND deleted_at IS NULL LIMIT 1),
 				(SELECT 'sandboxes' FROM sandboxes WHERE project_id = $2 AND state <> 'deleted' LIMIT 1),
-				(SELECT 'snapshots, templates or cached steps' FROM snapshots WHERE project_id = $2 AND (listed OR kind NOT IN ('named', 'periodic', 'fork', 'suspend', 'volume')) LIMIT 1),
+				(SELECT 'snapshots or cached steps' FROM snapshots WHERE project_id = $2 AND (listed OR kind NOT IN ('named', 'periodic', 'fork', 'suspend', 'volume')) LIMIT 1),
+				(SELECT 'templates' FROM builds WHERE project_id = $2 AND (state = 'building' OR disk_id IS NOT NULL) LIMIT 1),
 				(SELECT 'volumes' FROM volumes WHERE project_id = $2 LIMIT 1),
 				(SELECT 'credentials' FROM credentials WHERE organisation_id = $1 AND project_id = $2 AND sandbox_id = '' AND terms IS NOT NULL LIMIT 1),
 				(SELECT 'logins to registries' FROM registry_logins WHERE project_id = $2 LIMIT 1),

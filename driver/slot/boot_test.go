@@ -59,7 +59,7 @@ func TestABootFromAFullDiskClearsRunAndRenewsTheModules(t *testing.T) {
 		for file in daemon.pid app/pid app/.s.5432.lock lock/held app/settings granted.pid; do echo 7 >$file; done
 		: >shipped.pid; chown user granted.pid app/*
 		python3 -ISc "import _socket as s; s.socket(s.AF_UNIX).bind('app/socket')"
-		ln -sf /nowhere /etc/resolv.conf; rmdir /tmp; echo spoilt >/dev/vda2
+		ln -sf /nowhere /etc/resolv.conf; echo x >/sys/fs/ext4/vda1/trigger_fs_error; rmdir /tmp; echo spoilt >/dev/vda2
 		fallocate -l 3G /full 2>/dev/null || true; cat /dev/zero >/rest 2>/dev/null || sync`)
 	Equal(t, "a command on a full disk", sh(t, s, "mkdir /more 2>&1 || true"), "mkdir: cannot create directory ‘/more’: No space left on device")
 	usage := Must(guestOf(t, s).Usage(t.Context()))(t)

@@ -1,5 +1,8 @@
-# A sandbox with Docker running. Build it with: yurt template build docker examples/docker
-FROM yurt/base
+# A sandbox with Docker running. Build it with:
+#
+#   yurt template build docker examples/docker --memory-mb 1024 --allow '*'
+ARG BASE=yurt/base
+FROM $BASE
 
 # With kmod, Docker can load the modules that the kernel would not ask for by itself.
 RUN apt-get update \

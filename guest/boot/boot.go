@@ -27,12 +27,12 @@ func Run() error {
 		{"partition the root disk", partition},
 		{"switch to the root disk", switchRoot},
 		// First, so that a disk which was full has room for the steps that write.
-		{"grow the root disk", growRoot},
+		{"grow the root disk", optional(growRoot)},
 		{"mount the kernel's file systems", mountKernelFilesystems},
 		{"offer the other modules", modules.Offer},
 		{"clear /run", clearStale},
-		{"make the usual folders", unlessFull(makeFolders)},
-		{"name the resolver", unlessFull(nameResolver)},
+		{"make the usual folders", optional(makeFolders)},
+		{"name the resolver", optional(nameResolver)},
 		{"set up the network", configureNetwork},
 		{"raise limits", raiseLimits},
 		// Or every guest of the snapshot would write the same blocks again.
@@ -46,11 +46,11 @@ func Run() error {
 	return nil
 }
 
-// unlessFull lets a guest boot from a full disk, which is the only way to free some of it.
-func unlessFull(step func() error) func() error {
+// optional lets a guest boot from a disk that is full, damaged or locked, which is the only way to mend it.
+func optional(step func() error) func() error {
 	return func() error {
-		if err := step(); !errors.Is(err, unix.ENOSPC) {
-			return err
+		if err := step(); err != nil {
+			fmt.Fprintln(os.Stderr, "yurt-guest:", err)
 		}
 		return nil
 	}

@@ -55,11 +55,12 @@ func Apply(r io.Reader, dest string, options Options) error {
 	a := applier{Options: options, in: tar.NewReader(r), dest: dest, buffer: make([]byte, 256<<10), written: map[string]bool{}}
 	for {
 		header, err := a.in.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
+		case errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF):
 			return fmt.Errorf("%w: %w", tarball.ErrMalformed, err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if err := a.add(header); err != nil {

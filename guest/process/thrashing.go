@@ -16,6 +16,8 @@ const (
 	thrashLimit = 10
 	// stallGap, with no such second in it, ends a row.
 	stallGap = 3 * time.Second
+	// minRefaults is the pages that must have been read again since the last such second.
+	minRefaults = 64
 	// maxStarvedCache tells thrashing from heavy use of the disk, which stalls with a large cache.
 	maxStarvedCache = 32 << 20
 )
@@ -35,14 +37,16 @@ func endThrashing(workload cgroupDir, limit uint64) error {
 		return fmt.Errorf("watch the pressure on memory: %w", err)
 	}
 	go func() {
-		for stalled, last := 0, time.Now(); ; {
+		for stalled, last, refaults := 0, time.Now(), uint64(0); ; {
 			events := []unix.PollFd{{Fd: int32(pressure), Events: unix.POLLPRI}}
 			if _, err := unix.Poll(events, -1); errors.Is(err, unix.EINTR) {
 				continue
 			} else if err != nil || events[0].Revents&unix.POLLERR != 0 {
 				return
 			}
-			if time.Since(last) > stallGap || workload.counter("memory.stat", "active_file", "inactive_file") > min(limit/16, maxStarvedCache) {
+			// One that only streams a file through a small cache stalls too, and reads no page twice.
+			before := refaults
+			if refaults = workload.counter("memory.stat", "workingset_refault_file"); refaults-before < minRefaults || time.Since(last) > stallGap || workload.counter("memory.stat", "active_file", "inactive_file") > min(limit/16, maxStarvedCache) {
 				stalled = 0
 			}
 			if stalled, last = stalled+1, time.Now(); stalled == thrashLimit {

@@ -101,6 +101,13 @@ func workloadLimits() (memory uint64, tasks int, err error) {
 		return 0, 0, err
 	}
 	available := (system.Freeram + system.Bufferram) * uint64(system.Unit)
+	// In a large guest the kernel keeps more for itself than the reserve, and counts that as free.
+	text, _ = os.ReadFile("/proc/meminfo")
+	if _, rest, found := bytes.Cut(text, []byte("MemAvailable:")); found {
+		if kib, err := strconv.ParseUint(string(bytes.Fields(rest)[0]), 10, 64); err == nil {
+			available = min(available, kib<<10)
+		}
+	}
 	// Go dies when it cannot start a thread, so a fork bomb must leave it some.
 	return available - min(reserveBytes, available/4), min(threads*3/4, maxWorkloadTasks), nil
 }

@@ -45,6 +45,10 @@ func replace(path string, content []byte, mode uint32) error {
 	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	// A full disk would not take it again.
+	if old, _ := os.ReadFile(path); bytes.Equal(old, content) {
+		return nil
+	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -14,6 +15,9 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
+
+// maxListedPages stops a guest whose folder never ends.
+const maxListedPages = 1000
 
 func (a *app) file() *cobra.Command {
 	var user, mode string
@@ -39,7 +43,11 @@ func (a *app) file() *cobra.Command {
 	}
 
 	list := sub("ls ID:PATH", "List a folder", func(ctx context.Context, r remote, _ []string) error {
+		pages := 0
 		files, err := allPages(func(cursor string) (api.Page[api.File], error) {
+			if pages++; pages > maxListedPages {
+				return api.Page[api.File]{}, errors.New("the folder has too many entries to list at once; use the API's pages")
+			}
 			return r.client.ListFiles(ctx, r.sandbox, r.Place, cursor)
 		})
 		if err != nil {

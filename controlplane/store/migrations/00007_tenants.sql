@@ -59,11 +59,12 @@ BEGIN
             FROM sandboxes WHERE project_id = ANY (owners) AND state <> 'deleted' AND state <> 'deleting');
     END IF;
     -- A volume counts in full, since nothing may refuse the storing of what it holds.
-    RETURN (SELECT coalesce(sum(size_mb), 0) << 20 FROM volumes WHERE project_id = ANY (owners)) + (
+    RETURN (SELECT coalesce(sum(size_mb), 0) << 20 FROM volumes WHERE project_id = ANY (owners))
+        + (SELECT coalesce(sum(log_bytes), 0) FROM builds WHERE project_id = ANY (owners)) + (
         -- A build's steps each count for what they added, and its base for the whole.
         SELECT coalesce(sum(CASE WHEN kind = 'template' AND class = '' THEN stored_bytes ELSE greatest(own_bytes, stored_bytes) END), 0) FROM snapshots n
         WHERE project_id = ANY (owners) AND kind <> 'volume' AND (listed OR kind NOT IN ('named', 'periodic', 'fork', 'suspend')
-            OR EXISTS (SELECT FROM sandboxes WHERE snapshot_id = n.id) OR EXISTS (SELECT FROM sandboxes WHERE source_id = n.id)));
+            OR EXISTS (SELECT FROM builds WHERE disk_id = n.id) OR EXISTS (SELECT FROM sandboxes WHERE snapshot_id = n.id) OR EXISTS (SELECT FROM sandboxes WHERE source_id = n.id)));
 END $$;
 -- +goose StatementEnd
 
@@ -100,7 +101,7 @@ BEGIN
             IF snapshot IS NOT NULL THEN
                 SELECT coalesce(sum((shape #>> '{resources,memory_mb}')::integer + (shape #>> '{resources,disk_mb}')::integer), 0) << 20 INTO coming
                 FROM snapshots WHERE project_id = ANY (level.owners) AND state <> 'stored' AND id <> snapshot
-                    AND kind NOT IN ('periodic', 'fork', 'suspend', 'volume') AND (listed OR kind <> 'named');
+                    AND kind = 'named' AND listed;
             END IF;
             IF used + coming + (unsized AND what = 'stored_bytes')::integer > (level.quota ->> what)::bigint THEN
                 RAISE 'over quota' USING ERRCODE = 'YQ001', DETAIL = jsonb_build_object(
@@ -116,8 +117,10 @@ CREATE FUNCTION check_quotas() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_TABLE_NAME = 'volumes' THEN
         PERFORM enforce_quotas(NEW.project_id, '{stored_bytes}', false, NULL);
+    ELSIF TG_TABLE_NAME = 'builds' THEN
+        PERFORM enforce_quotas(NEW.project_id, '{stored_bytes}', true, NULL);
     ELSIF TG_TABLE_NAME = 'snapshots' THEN
-        PERFORM enforce_quotas(NEW.project_id, '{stored_bytes}', true, NEW.id);
+        PERFORM enforce_quotas(NEW.project_id, '{stored_bytes}', true, CASE WHEN NEW.kind <> 'template' THEN NEW.id END);
     ELSIF TG_OP = 'INSERT' THEN
         -- No suspend is refused, so a full store has to stop new sandboxes.
         PERFORM enforce_quotas(NEW.project_id, '{sandboxes,running_sandboxes,memory_mb,stored_bytes}', true, NULL);
@@ -134,6 +137,7 @@ END $$;
 CREATE TRIGGER quota_on_insert AFTER INSERT ON sandboxes FOR EACH ROW EXECUTE FUNCTION check_quotas();
 CREATE TRIGGER quota_on_growth AFTER UPDATE ON sandboxes
     FOR EACH ROW WHEN (NEW.held_mb > coalesce(OLD.held_mb, -1)) EXECUTE FUNCTION check_quotas();
+CREATE TRIGGER quota_on_insert AFTER INSERT ON builds FOR EACH ROW EXECUTE FUNCTION check_quotas();
 CREATE TRIGGER quota_on_insert AFTER INSERT ON volumes FOR EACH ROW EXECUTE FUNCTION check_quotas();
 CREATE TRIGGER quota_on_insert AFTER INSERT ON snapshots
     FOR EACH ROW WHEN (NEW.kind NOT IN ('periodic', 'fork', 'suspend', 'volume')) EXECUTE FUNCTION check_quotas();
