@@ -39,7 +39,10 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 		CREATE TRIGGER stay_open BEFORE UPDATE ON api_keys FOR EACH ROW WHEN (OLD.name IN ('fuzzed', 'yurt up')) EXECUTE FUNCTION stay_open();
 		CREATE TRIGGER stay_open BEFORE UPDATE ON projects FOR EACH ROW EXECUTE FUNCTION stay_open();
 		CREATE TRIGGER stay_open BEFORE UPDATE ON organisations FOR EACH ROW EXECUTE FUNCTION stay_open()`))(t)
-	t.Cleanup(func() { Must(database(t).Exec(context.Background(), `DROP FUNCTION stay_open CASCADE`))(t) })
+	t.Cleanup(func() {
+		// As an operator it sets every tenant's quota.
+		Must(database(t).Exec(context.Background(), `DROP FUNCTION stay_open CASCADE; UPDATE organisations SET quota = '{}'; UPDATE projects SET quota = '{}'`))(t)
+	})
 
 	fuzz := func(t *testing.T, key string, filters ...string) {
 		run := exec.CommandContext(ctx, *schemathesis, append([]string{
