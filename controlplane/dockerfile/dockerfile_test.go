@@ -53,7 +53,7 @@ func TestInstructionsMeanWhatTheyDoInDocker(t *testing.T) {
 		"FROM x\nENV A=a/b.c\nWORKDIR ${NONE:-/x/y}/${A%.c}":        `/x/y/a/b`,
 		"FROM x AS a\nARG A=1\nUSER u\nFROM a\nRUN a \\\n b":        `u /image ["/bin/sh" "-c" "a  b"] A=1`,
 		"FROM x\r\nSHELL [\"bash\", \"-c\"]\r\nrun a\r\n":           `root /image ["bash" "-c" "a"] A=`,
-		"FROM x\nRUN <<E\na\nb\nE":                                  `root /image ["/bin/sh" "-c" "a\nb\n"] A=`,
+		"FROM x\r\nRUN <<E\r\na\r\nb\r\nE":                          `root /image ["/bin/sh" "-c" "a\nb\n"] A=`,
 		"FROM x\nRUN cat <<E >f\na\nE":                              `root /image ["/bin/sh" "-c" "cat <<E >f\na\nE"] A=`,
 		"FROM x\nRUN <<E\n#!/bin/p\nE":                              "root /image []#!/bin/p\n A=",
 		"FROM x\nCOPY ../../a b":                                    `["/a"][] /image/b`,

@@ -37,6 +37,8 @@ type File struct {
 
 // Parse refuses what is malformed or not supported, by name and line.
 func Parse(text string) (*File, error) {
+	// BuildKit would leave them in a here-document, whose script then fails in odd ways.
+	text = strings.ReplaceAll(text, "\r\n", "\n")
 	if strings.Count(text, "${") > maxBraces {
 		return nil, api.Problemf(api.CodeTooLarge, "the Dockerfile uses ${...} more than %d times; move a long script to a file of its own", maxBraces)
 	}
