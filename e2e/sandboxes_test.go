@@ -120,7 +120,7 @@ func TestASizeWithoutAPoolGetsASlotOfItsOwn(t *testing.T) {
 	sandbox := create(t, api.CreateSandbox{Resources: size})
 	Equal(t, "the size", sandbox.Resources, size)
 	Equal(t, "the pool", sandbox.Pool, "")
-	Equal(t, "the CPUs and the disk", sh(t, sandbox.ID, "echo $(nproc) $(( $(cat /sys/block/vda/size) / 2048 ))"), "2 3000")
+	Equal(t, "the CPUs and the disk", sh(t, sandbox.ID, "echo $(nproc) $(( $(cat /sys/block/vda/vda1/size) / 2048 ))"), "2 3000")
 	Check(t, client.DeleteSandbox(t.Context(), sandbox.ID))
 	wantOnlyTheWarmPool(t)
 }
