@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -120,22 +121,28 @@ func TestAFullDiskRefusesCreatesAndSparesWhatRuns(t *testing.T) {
 	if !Must(volume.IsMountPoint(dir))(t) {
 		t.Fatal("the VMs are on the machine's own disk, which this test must not fill")
 	}
+	// What earlier tests are still giving back would make room again.
+	wantOnlyTheWarmPool(t)
 	running := create(t, api.CreateSandbox{}).ID
 	awaitPool(t, "base", func(pool api.Pool) bool { return pool.Warm == baseWarm })
 	filler := Must(os.Create(filepath.Join(dir, "filler")))(t)
 	defer os.Remove(filler.Name())
 	defer filler.Close()
 	// Allocating writes nothing, so the image stays sparse.
-	for size := int64(0); ; {
-		excess := Must(disk.FreeMB(dir))(t) - disk.ReserveMB/2
-		if excess < disk.ReserveMB/4 {
-			break
+	size := int64(0)
+	fill := func() {
+		for {
+			// btrfs counts space, taken or freed, only once it commits.
+			Check(t, errors.Join(unix.Syncfs(int(filler.Fd())), unix.Syncfs(int(filler.Fd()))))
+			excess := Must(disk.FreeMB(dir))(t) - disk.ReserveMB/2
+			if excess < disk.ReserveMB/4 {
+				return
+			}
+			Check(t, unix.Fallocate(int(filler.Fd()), 0, size, excess<<19))
+			size += excess << 19
 		}
-		Check(t, unix.Fallocate(int(filler.Fd()), 0, size, excess<<19))
-		// btrfs counts the space only once it commits.
-		Check(t, unix.Syncfs(int(filler.Fd())))
-		size += excess << 19
 	}
+	fill()
 
 	for name, request := range map[string]api.CreateSandbox{"warm": {}, "new": {Resources: api.Resources{MemoryMB: 200}}} {
 		_, err := client.CreateSandbox(t.Context(), request)
@@ -143,6 +150,7 @@ func TestAFullDiskRefusesCreatesAndSparesWhatRuns(t *testing.T) {
 		wantProblem(t, err, api.CodeDiskFull, "disk is full")
 	}
 	Equal(t, "the running sandbox's file", sh(t, running, "echo kept > /file; sync; cat /file"), "kept")
+	fill()
 	_, err := client.SuspendSandbox(t.Context(), running, api.Suspend{})
 	wantProblem(t, err, api.CodeDiskFull, "disk is full")
 	Equal(t, "its state", Must(client.Sandbox(t.Context(), running))(t).State, api.StateRunning)
