@@ -187,7 +187,7 @@ func slotOf(t testing.TB, sandbox string) (dir string, pid int) {
 	return "", 0
 }
 
-// installFixture returns the template's name once the control plane has heard of it.
+// installFixture returns the template's name once the control plane and Nomad have heard of it.
 func installFixture(t testing.TB, fixture image.Fixture) string {
 	t.Helper()
 	Check(t, hostfiles.InstallFixture(t.Context(), local.VMs().Templates(), fixture))
@@ -196,7 +196,14 @@ func installFixture(t testing.TB, fixture image.Fixture) string {
 		if !slices.ContainsFunc(templates, func(template api.Template) bool { return template.Name == fixture.Template() }) {
 			return errors.Join(fmt.Errorf("the templates are %v", templates), err)
 		}
-		return nil
+		// A second host that an earlier test had may still be listed.
+		nodes, _, err := nomadAPI(t).Nodes().List(nil)
+		for _, node := range nodes {
+			if info, _, err := nomadAPI(t).Nodes().Info(node.ID, nil); err == nil && strings.Contains(info.Attributes["driver.yurt.templates"], fixture.Template()) {
+				return nil
+			}
+		}
+		return errors.Join(errors.New("no node of Nomad's has it"), err)
 	})
 	return fixture.Template()
 }
