@@ -33,6 +33,7 @@ test: lint ## Install what is missing, and run every check
 test-tools: build
 	bin/yurt setup --for test
 	CGO_ENABLED=0 go build -trimpath -o bin/examples/ ./examples/...
+	e2e/sdk/install.sh bin/sdk
 
 lint: test-tools ## Run the linters, and check that generated code is current
 	go vet ./...

@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -72,3 +73,6 @@ type IssuedToken struct {
 	Key
 	Secret string `json:"token"`
 }
+
+// E2BKey spells an API key as E2B's SDKs want it. Either spelling works on every route.
+func E2BKey(key string) string { return "e2b_" + strings.TrimPrefix(key, "yurt_") }

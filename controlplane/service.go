@@ -42,6 +42,7 @@ type Service struct {
 	rechecks rechecks
 	crowd    crowd
 	open     openRequests
+	standing standingTokens
 }
 
 // Config is what a Service works with.

@@ -145,7 +145,7 @@ func tearDown(failed bool) error {
 // cleanEnv leaves out whatever would point a program at some other stack.
 func cleanEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc([]string{"YURT_URL=", "YURT_API_KEY=", "YURT_DATABASE_URL=", "YURT_UPSTREAM_PROXY=", "NOMAD_", "CONSUL_", "VAULT_"},
+		return slices.ContainsFunc([]string{"YURT_URL=", "YURT_API_KEY=", "YURT_DATABASE_URL=", "YURT_UPSTREAM_PROXY=", "NOMAD_", "CONSUL_", "VAULT_", "E2B_"},
 			func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
 }

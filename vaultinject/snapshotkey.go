@@ -16,6 +16,8 @@ const (
 	snapshotKeyBytes = 32
 )
 
+var tokensDerivation = base64.StdEncoding.EncodeToString([]byte("tokens"))
+
 // NewSnapshotKey makes 32 random bytes, and returns them wrapped for the project.
 // Vault keeps no copy, so the caller stores the result.
 func (k *Keeper) NewSnapshotKey(ctx context.Context, project int64) (wrapped string, err error) {
@@ -23,20 +25,38 @@ func (k *Keeper) NewSnapshotKey(ctx context.Context, project int64) (wrapped str
 	if err != nil {
 		return "", err
 	}
-	wrapped, err = k.transit(ctx, "datakey/wrapped", object{"context": derivation, "bits": 8 * snapshotKeyBytes}, "ciphertext")
+	return k.newKey(ctx, "the project's snapshot key", derivation)
+}
+
+// NewTokenKey is NewSnapshotKey for the one key from which standing tokens are derived.
+func (k *Keeper) NewTokenKey(ctx context.Context) (wrapped string, err error) {
+	return k.newKey(ctx, "the key of sandboxes' tokens", tokensDerivation)
+}
+
+func (k *Keeper) newKey(ctx context.Context, what, derivation string) (string, error) {
+	wrapped, err := k.transit(ctx, "datakey/wrapped", object{"context": derivation, "bits": 8 * snapshotKeyBytes}, "ciphertext")
 	if err != nil {
-		return "", unavailable("make the project's snapshot key", err)
+		return "", unavailable("make "+what, err)
 	}
 	return wrapped, nil
 }
 
 // SnapshotKey unwraps what NewSnapshotKey returned for the same project.
 func (k *Keeper) SnapshotKey(ctx context.Context, project int64, wrapped string) ([]byte, error) {
-	const doing = "unwrap the project's snapshot key"
 	derivation, err := derivationOf(project)
 	if err != nil {
 		return nil, err
 	}
+	return k.unwrap(ctx, "the project's snapshot key", derivation, wrapped)
+}
+
+// TokenKey unwraps what NewTokenKey returned.
+func (k *Keeper) TokenKey(ctx context.Context, wrapped string) ([]byte, error) {
+	return k.unwrap(ctx, "the key of sandboxes' tokens", tokensDerivation, wrapped)
+}
+
+func (k *Keeper) unwrap(ctx context.Context, what, derivation, wrapped string) ([]byte, error) {
+	doing := "unwrap " + what
 	encoded, err := k.transit(ctx, "decrypt", object{"context": derivation, "ciphertext": wrapped}, "plaintext")
 	if statusOf(err) == http.StatusBadRequest {
 		// An operator may be able to restore the transit key, so no snapshot is called unusable.

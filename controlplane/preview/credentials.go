@@ -15,7 +15,7 @@ import (
 const cookieName = "__Host-yurt"
 
 // ownSecret matches Yurt's keys and tokens.
-var ownSecret = regexp.MustCompile(`yurt_\w{40}`)
+var ownSecret = regexp.MustCompile(`yurt_\w{40}|e2b_[0-9a-f]{48}`)
 
 // credentials is what a request shows to be let in.
 type credentials struct {

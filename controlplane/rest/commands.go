@@ -14,6 +14,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 // CommandPath names a command.
@@ -121,7 +122,7 @@ func (s *server) runCommand(ctx context.Context, caller controlplane.Caller, in 
 	}
 	command, err := s.service.RunCommand(ctx, caller, in.Sandbox, in.Body, sink)
 	return &huma.StreamResponse{Body: func(huma.Context) {
-		writeJSON(exchangeOf(ctx).w, http.StatusOK, "application/json", output.Result(command))
+		edge.WriteJSON(exchangeOf(ctx).w, http.StatusOK, "application/json", output.Result(command))
 	}}, err
 }
 

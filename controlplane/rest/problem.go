@@ -1,19 +1,16 @@
 package rest
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 const problemType = "application/problem+json"
@@ -55,37 +52,16 @@ func refusal(status int, message string, causes []error) *api.Problem {
 	return api.Problemf(api.CodeInvalidRequest, "%s", message)
 }
 
-// problem chooses the public wording of err. Anything unforeseen goes to the log only.
 func (e *exchange) problem(ctx context.Context, err error) *Problem {
-	err = cmp.Or(keyEnded(ctx), err)
-	known, ok := errors.AsType[*api.Problem](err)
-	if !ok {
-		known = api.Problemf(api.CodeInternal, "the control plane failed; its log has the cause under this request's id")
-	}
-	if known.Status >= http.StatusInternalServerError && ctx.Err() == nil {
-		e.log.Warn("a request failed", "request_id", e.id, "code", known.Code, "error", err)
-	}
-	if known.Retryable || known.Status == http.StatusTooManyRequests {
-		e.w.Header().Set("Retry-After", strconv.Itoa(controlplane.RetryAfter(err)))
-	}
-	if known.Code == api.CodeUnauthorized {
+	problem := edge.Problem(ctx, e.w.Header(), e.log, err)
+	if problem.Code == api.CodeUnauthorized {
 		e.w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	problem := &Problem{*known}
-	problem.RequestID = e.id
-	return problem
+	return &Problem{problem}
 }
 
 func writeProblem(ctx context.Context, err error) {
 	e := exchangeOf(ctx)
 	problem := e.problem(ctx, err)
-	writeJSON(e.w, problem.Status, problemType, problem)
-}
-
-func writeJSON(w http.ResponseWriter, status int, contentType string, value any) {
-	w.Header().Set("Content-Type", contentType)
-	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
+	edge.WriteJSON(e.w, problem.Status, problemType, problem)
 }

@@ -3,7 +3,6 @@ package rest
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"log/slog"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 	"github.com/yurt-sandbox/yurt/internal/strictjson"
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
@@ -35,7 +35,6 @@ type server struct {
 
 // exchange is what one request's handlers share.
 type exchange struct {
-	id     string
 	w      http.ResponseWriter
 	log    *slog.Logger
 	caller controlplane.Caller
@@ -104,10 +103,8 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	id := strings.ToLower(rand.Text()[:16])
-	w.Header().Set("X-Request-Id", id)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, &exchange{id: id, w: w, log: s.log}))
+	edge.Begin(w)
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, &exchange{w: w, log: s.log}))
 	if _, pattern := s.mux.Handler(r); pattern == "" {
 		writeProblem(r.Context(), s.noRoute(w, r))
 		return

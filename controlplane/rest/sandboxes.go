@@ -10,6 +10,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 // These are exported because huma reads only exported embedded structs.
@@ -120,7 +121,7 @@ func (s *server) deleteSandbox(ctx context.Context, caller controlplane.Caller, 
 	sandbox, err := s.service.DeleteSandbox(ctx, caller, in.Sandbox)
 	return &huma.StreamResponse{Body: func(huma.Context) {
 		if w := exchangeOf(ctx).w; caller.Async {
-			writeJSON(w, http.StatusAccepted, "application/json", sandbox)
+			edge.WriteJSON(w, http.StatusAccepted, "application/json", sandbox)
 		} else {
 			w.WriteHeader(http.StatusNoContent)
 		}

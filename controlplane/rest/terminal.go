@@ -14,6 +14,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 // closePatience lets the peer read the last message before the connection goes.
@@ -113,7 +114,7 @@ func (s *socket) read() {
 func (s *socket) take(kind int, data []byte) error {
 	service, in := s.server.service, s.in
 	// A socket can outlast its key.
-	if _, err := service.Authenticate(s.ctx, bearer(in.request.Header.Get("Authorization"))); err != nil {
+	if _, err := service.Authenticate(s.ctx, edge.Bearer(in.request.Header)); err != nil {
 		return err
 	}
 	if kind == websocket.TextMessage {

@@ -82,7 +82,7 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (Identity, erro
 // so that an agent cannot lock out whoever would stop it.
 func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity, error) {
 	// Previews know a key by its prefix, and keep it from guests.
-	if !strings.HasPrefix(secret, keyPrefix) {
+	if secret = standardKey(secret); !strings.HasPrefix(secret, keyPrefix) {
 		return Identity{}, KeyEnded("is unknown")
 	}
 	row, err := one[struct {

@@ -22,6 +22,8 @@ import (
 const (
 	keyPrefix   = "yurt_"
 	tokenPrefix = keyPrefix + "sbx_"
+	// e2bPrefix is another spelling of keyPrefix, for the E2B SDKs that insist on it.
+	e2bPrefix   = "e2b_"
 	secretBytes = 24
 
 	// These count only the ones that still work.
@@ -41,6 +43,14 @@ func NewID(kind string) string { return kind + strings.ToLower(rand.Text()[:20])
 
 func bareKey(secret string) string { return strings.TrimPrefix(secret, keyPrefix) }
 
+// standardKey undoes api.E2BKey. Tokens have no second spelling.
+func standardKey(secret string) string {
+	if bare, ok := strings.CutPrefix(secret, e2bPrefix); ok && !strings.Contains(bare, "_") {
+		return keyPrefix + bare
+	}
+	return secret
+}
+
 // A fast hash is enough, since a key is 192 random bits and cannot be guessed.
 func hashKey(secret string) []byte {
 	sum := sha256.Sum256([]byte(bareKey(secret)))
@@ -56,6 +66,8 @@ type Grant struct {
 	// These are a token's.
 	Sandbox           string
 	RequestsPerMinute *int64
+	// Derive, if set, makes a standing token: one whose secret is a function of its id.
+	Derive func(id string) []byte
 }
 
 func (g Grant) check() error {
@@ -115,6 +127,9 @@ func (s *Store) Issue(ctx context.Context, maker Identity, tenant Tenant, grant 
 	}
 	derive := func(subject string) (id, secret string) {
 		id, _, _ = strings.Cut(subject, " ")
+		if grant.Derive != nil {
+			return id, StandingSecret(grant.Derive(id))
+		}
 		mac := hmac.New(sha256.New, []byte(maker.seed))
 		mac.Write([]byte(subject))
 		return id, prefix + hex.EncodeToString(mac.Sum(nil)[:secretBytes])
@@ -126,9 +141,9 @@ func (s *Store) Issue(ctx context.Context, maker Identity, tenant Tenant, grant 
 			return err
 		}
 		if _, err := tx.Exec(ctx, `
-			INSERT INTO api_keys (id, project_id, name, hash, role, sandbox_id, requests_per_minute, created_by, expires_at)
-			VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, least(now() + nullif($9::interval, '0'), (SELECT expires_at FROM api_keys WHERE id = $8)))`,
-			id, tenant.Project, grant.Name, hashKey(secret), grant.Role, grant.Sandbox, grant.RequestsPerMinute, maker.KeyID, grant.TTL); err != nil {
+			INSERT INTO api_keys (id, project_id, name, hash, role, sandbox_id, requests_per_minute, created_by, standing, expires_at)
+			VALUES ($1, $2, $3, $4, $5, nullif($6, ''), $7, $8, $10, least(now() + nullif($9::interval, '0'), (SELECT expires_at FROM api_keys WHERE id = $8)))`,
+			id, tenant.Project, grant.Name, hashKey(secret), grant.Role, grant.Sandbox, grant.RequestsPerMinute, maker.KeyID, grant.TTL, grant.Derive != nil); err != nil {
 			return err
 		}
 		detail := fmt.Sprintf("%s, named %q, as %s", id, grant.Name, grant.Role)
@@ -170,7 +185,7 @@ func keyNotFound(id string) error {
 
 // withoutSecret is for an id that may be a key, pasted by mistake.
 func withoutSecret(id string) string {
-	if strings.HasPrefix(id, keyPrefix) {
+	if strings.HasPrefix(standardKey(id), keyPrefix) {
 		return keyPrefix + "…"
 	}
 	return id

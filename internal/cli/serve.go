@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/e2b"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/preview"
@@ -202,5 +203,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	background.Go(service.Run)
 	// net/http logs what a guest's server sends out of turn.
 	stdlog.SetOutput(io.Discard)
-	return httpserve.Serve(ctx, f.listen, nil, preview.Handler(service, previews, rest.Handler(service, log), log), log)
+	handler := rest.Handler(service, log)
+	handler = e2b.Handler(service, previews, handler, log)
+	return httpserve.Serve(ctx, f.listen, nil, preview.Handler(service, previews, handler, log), log)
 }

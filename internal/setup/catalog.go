@@ -96,6 +96,9 @@ var catalog = []tool{
 		},
 	},
 	fromApt(Test, "shellcheck", "shellcheck"),
+	// These two run E2B's SDKs.
+	{name: "python", programs: []string{"python3"}, purpose: Test, vet: vetPython, routes: []route{apt{"python3-venv"}}},
+	{name: "node", programs: []string{"node", "npm"}, purpose: Test, vet: vetNode, routes: []route{conda("nodejs=24")}},
 	{
 		name: "gcc", programs: []string{"gcc"}, purpose: Test, vet: vetGCC, // for go test -race
 		routes: []route{apt{"gcc", "libc6-dev"}},

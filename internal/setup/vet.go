@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/mod/semver"
 )
 
 // vetStatic wants a program that runs in a root holding nothing else.
@@ -49,6 +51,23 @@ func vetGCC(path string) error {
 		return errors.New("the C library's development files are missing")
 	}
 	return nil
+}
+
+// vetPython catches Debian's Python without python3-venv.
+func vetPython(path string) error {
+	if _, err := ask(path, "-cimport ensurepip"); err != nil {
+		return errors.New("it cannot make a virtual environment")
+	}
+	return nil
+}
+
+// vetNode holds Node.js, and any program beside it, to what E2B's JavaScript SDK needs.
+func vetNode(path string) error {
+	version, err := ask(filepath.Join(filepath.Dir(path), "node"), "--version")
+	if err == nil && semver.Compare(strings.TrimSpace(version), "v22.19.0") < 0 {
+		err = errors.New("Node.js is older than 22.19")
+	}
+	return err
 }
 
 func ask(program, flag string) (string, error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -22,6 +23,12 @@ type Access struct {
 	ConsulAddr  string `json:"CONSUL_HTTP_ADDR"`
 	ConsulToken string `json:"CONSUL_HTTP_TOKEN"`
 	VaultAddr   string `json:"VAULT_ADDR"`
+	// An E2B SDK calls E2B's cloud in place of any of these that it lacks.
+	E2BURL        string `json:"E2B_API_URL"`
+	E2BSandboxURL string `json:"E2B_SANDBOX_URL"`
+	E2BVolumeURL  string `json:"E2B_VOLUME_API_URL"`
+	E2BDomain     string `json:"E2B_DOMAIN"`
+	E2BKey        string `json:"E2B_API_KEY"`
 }
 
 // Access is readable by root and by the user who ran `yurt up`.
@@ -32,7 +39,13 @@ func (s *Stack) Access() (access Access, err error) {
 	case errors.Is(err, fs.ErrPermission):
 		err = fmt.Errorf("the stack in %s belongs to another user; run `yurt up` yourself, or set YURT_URL and YURT_API_KEY", s.Dir)
 	}
-	return access, err
+	return access.withE2B(), err
+}
+
+func (a Access) withE2B() Access {
+	a.E2BURL, a.E2BSandboxURL, a.E2BVolumeURL, a.E2BKey = a.URL, a.URL, a.URL, api.E2BKey(a.APIKey)
+	a.E2BDomain = "localhost" + a.URL[max(0, strings.LastIndex(a.URL, ":")):]
+	return a
 }
 
 // Client calls the stack's control plane.
@@ -47,6 +60,6 @@ func (l *launch) publishAccess() (Access, error) {
 		NomadAddr: l.url(portNomad), NomadToken: l.secrets.get(nomadTokenPrefix + operatorTokenHolder),
 		ConsulAddr: l.url(portConsul), ConsulToken: l.secrets.get(consulTokenPrefix + operatorTokenHolder),
 		VaultAddr: l.url(portVault),
-	}
+	}.withE2B()
 	return access, atomicfile.WriteJSON(l.path(accessFile), access, atomicfile.Options{Mode: 0o600, Owner: l.Owner})
 }

@@ -1,0 +1,99 @@
+// Package e2b serves the control plane in the form that E2B's SDKs expect.
+package e2b
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
+)
+
+type server struct {
+	service  *controlplane.Service
+	previews controlplane.PreviewDomain
+	log      *slog.Logger
+	mux      *http.ServeMux
+	others   http.Handler
+	// patterns are those of the routes that take an API key.
+	patterns []string
+}
+
+// Handler serves E2B's routes, and passes the rest to others.
+func Handler(service *controlplane.Service, previews controlplane.PreviewDomain, others http.Handler, log *slog.Logger) http.Handler {
+	s := &server{service: service, previews: previews, log: log, mux: http.NewServeMux(), others: others}
+	s.routeSandboxes()
+
+	s.routeGuests()
+
+	s.routeNetwork()
+
+	s.routeTemplates()
+	return s
+}
+
+// Routes lists the patterns of the routes that take an API key.
+func Routes() []string {
+	return Handler(nil, controlplane.PreviewDomain{}, nil, nil).(*server).patterns
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if _, pattern := s.mux.Handler(r); pattern == "" && r.Header.Get(keyHeader) == "" {
+		s.others.ServeHTTP(w, r)
+	} else if edge.Begin(w); pattern == "" {
+		s.refuse(w, r, api.Problemf(api.CodeInvalidRequest, "Yurt does not support E2B's route %.16s %.200s", r.Method, r.URL.Path))
+	} else {
+		s.mux.ServeHTTP(w, r)
+	}
+}
+
+const keyHeader = "X-Api-Key"
+
+// call is a request that has been let in.
+type call struct {
+	*http.Request
+	w      http.ResponseWriter
+	caller controlplane.Caller
+}
+
+// route serves a pattern to those whose API key allows the action. A path's {id} is always
+// a sandbox. A query parameter that is not listed is refused.
+func (s *server) route(pattern string, action controlplane.Action, handle func(context.Context, call) error, parameters ...string) {
+	s.patterns = append(s.patterns, pattern)
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		key := r.Header.Get(keyHeader)
+		if key == "" {
+			key = edge.Bearer(r.Header)
+		}
+		if key == "" {
+			s.refuse(w, r, api.Problemf(api.CodeUnauthorized, "send an API key as X-API-KEY; `yurt env` prints one as E2B_API_KEY"))
+			return
+		}
+		admission, err := s.service.Admit(r.Context(), key, action, r.PathValue("id"))
+		if err != nil {
+			s.refuse(w, r, err)
+			return
+		}
+		defer admission.Done()
+		defer edge.CutOffWithKey(admission.Context, w)()
+		r = r.WithContext(admission.Context)
+		if err = checkParameters(r, parameters); err == nil {
+			err = handle(r.Context(), call{r, w, admission.Caller})
+		}
+		if err != nil {
+			s.refuse(w, r, err)
+		}
+	})
+}
+
+func checkParameters(r *http.Request, known []string) error {
+	for name := range r.URL.Query() {
+		if !slices.Contains(known, name) {
+			return unsupported("the query parameter "+name, "")
+		}
+	}
+	return edge.CheckQuery(r)
+}
