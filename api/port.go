@@ -24,6 +24,16 @@ type ExposePort struct {
 	FrameAncestors []string `json:"frame_ancestors,omitempty" maxItems:"16" doc:"The only origins that may frame its pages, in place of what the server says."`
 }
 
+// InterpreterPort is where the code interpreter listens. It runs any code that it is
+// sent, so AllPorts never makes it public.
+const InterpreterPort = 49999
+
+// AllPorts is the settings of a sandbox's ports that have none of their own.
+type AllPorts struct {
+	Public bool   `json:"public" required:"false" doc:"Let in anyone who has a URL, except at port 49999."`
+	Host   string `json:"host,omitempty" maxLength:"260" doc:"The Host that servers are shown, where ${PORT} is the port. Defaults to the URL's own."`
+}
+
 // Port is a port of a sandbox that has a URL.
 type Port struct {
 	Port int    `json:"port"`

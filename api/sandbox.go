@@ -33,6 +33,10 @@ type Expiry string
 const (
 	ExpiryDelete  Expiry = "delete"
 	ExpirySuspend Expiry = "suspend"
+	// ExpiryDeleteAwake spares a sandbox that is suspended.
+	ExpiryDeleteAwake Expiry = "delete_awake"
+	// ExpirySuspendDisk keeps only its files.
+	ExpirySuspendDisk Expiry = "suspend_disk"
 )
 
 // Origin says what a sandbox last woke from.
@@ -69,8 +73,9 @@ type CreateSandbox struct {
 	Metadata                map[string]string `json:"metadata,omitempty" doc:"Your own labels, which lists can filter by."`
 	UserID                  string            `json:"user_id,omitempty" maxLength:"256" doc:"Your application's end user."`
 	Network                 *Network          `json:"network,omitempty" doc:"What the sandbox may reach. Unset, it has no network."`
+	AllPorts                *AllPorts         `json:"all_ports,omitempty" doc:"Give every port a URL, without exposing each."`
 	TTLSeconds              int               `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"It expires this long after it is ready, unless renewed. Unset or 0 is never."`
-	OnExpiry                Expiry            `json:"on_expiry,omitempty" enum:"delete,suspend" doc:"Defaults to delete."`
+	OnExpiry                Expiry            `json:"on_expiry,omitempty" enum:"delete,delete_awake,suspend,suspend_disk" doc:"Defaults to delete."`
 	IdleTimeoutSeconds      *int              `json:"idle_timeout_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Suspend it after this long with no call, stream, egress traffic or CPU use. Defaults to 6 hours, and 0 is never."`
 	SnapshotIntervalSeconds int               `json:"snapshot_interval_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"Take a snapshot this often while it runs, and keep the last five. Unset or 0 is never."`
 	Volumes                 []Mount           `json:"volumes,omitempty" maxItems:"4"`
@@ -81,7 +86,8 @@ type CreateSandbox struct {
 // UpdateSandbox changes the fields that are not nil.
 type UpdateSandbox struct {
 	TTLSeconds              *int              `json:"ttl_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"It expires this long from now. 0 is never."`
-	OnExpiry                Expiry            `json:"on_expiry,omitempty" enum:"delete,suspend"`
+	ExtendOnly              bool              `json:"extend_only,omitempty" doc:"Leave the time to live alone if ttl_seconds would shorten it."`
+	OnExpiry                Expiry            `json:"on_expiry,omitempty" enum:"delete,delete_awake,suspend,suspend_disk"`
 	IdleTimeoutSeconds      *int              `json:"idle_timeout_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"0 is never."`
 	SnapshotIntervalSeconds *int              `json:"snapshot_interval_seconds,omitempty" minimum:"0" maximum:"31536000" doc:"0 is never."`
 	AutoWake                *bool             `json:"auto_wake,omitempty"`
@@ -103,9 +109,10 @@ type Sandbox struct {
 	Metadata                map[string]string `json:"metadata"`
 	UserID                  string            `json:"user_id,omitempty"`
 	Network                 *Network          `json:"network,omitempty"`
+	AllPorts                *AllPorts         `json:"all_ports,omitempty"`
 	AutoWake                bool              `json:"auto_wake"`
 	ExpiresAt               *time.Time        `json:"expires_at,omitempty"`
-	OnExpiry                Expiry            `json:"on_expiry" enum:"delete,suspend"`
+	OnExpiry                Expiry            `json:"on_expiry" enum:"delete,delete_awake,suspend,suspend_disk"`
 	IdleTimeoutSeconds      int               `json:"idle_timeout_seconds"`
 	SnapshotIntervalSeconds int               `json:"snapshot_interval_seconds,omitempty"`
 	Volumes                 []Mount           `json:"volumes,omitempty"`

@@ -30,6 +30,7 @@ type HostUsage struct {
 type GuestUsage struct {
 	MeasuredAt       time.Time `json:"measured_at"`
 	MemoryBytes      int64     `json:"memory_bytes" doc:"Without caches that the kernel can drop."`
+	CacheBytes       int64     `json:"cache_bytes" doc:"Those caches."`
 	MemoryLimitBytes int64     `json:"memory_limit_bytes" doc:"Where the kernel starts to kill."`
 	DiskBytes        int64     `json:"disk_bytes" doc:"Used on the root disk."`
 	DiskLimitBytes   int64     `json:"disk_limit_bytes"`

@@ -18,7 +18,7 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 // create takes from, if that is set, in place of the request's template.
 func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ api.Sandbox, err error) {
 	create.Network, err = optionalNetwork(create.Network)
-	if err = cmp.Or(checkCreate(create), err); err != nil {
+	if err = cmp.Or(checkCreate(create), checkAllPorts(create.AllPorts), err); err != nil {
 		return api.Sandbox{}, err
 	}
 	row, err := s.recordCreate(ctx, caller, create, from)

@@ -18,6 +18,15 @@ const defaultPortTokenLife = 24 * time.Hour
 // ancestor is a source in a Content-Security-Policy, where it must not be able to say more.
 var ancestor = regexp.MustCompile(`^(\*|https?://(\*\.)?[a-zA-Z0-9.-]{1,253}(:([0-9]{1,5}|\*))?)$`)
 
+var hostMask = regexp.MustCompile(`^([a-zA-Z0-9._-]|\$\{PORT\}){1,253}(:([0-9]{1,5}|\$\{PORT\}))?$`)
+
+func checkAllPorts(all *api.AllPorts) error {
+	if all != nil && all.Host != "" && !hostMask.MatchString(all.Host) {
+		return invalid("the host to show servers is %.300q, and must be a name, perhaps with a port; either may have ${PORT}", all.Host)
+	}
+	return nil
+}
+
 // ExposePort gives a port its URL, or replaces its settings. It wakes nothing.
 func (s *Service) ExposePort(ctx context.Context, caller Caller, id string, number int, expose api.ExposePort) (api.Port, error) {
 	row, ref, err := s.ownedPort(ctx, caller, id, number)

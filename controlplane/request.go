@@ -16,7 +16,7 @@ const defaultWait = 120 * time.Second
 func (s *Service) planCreate(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ store.Sandbox, err error) {
 	row := store.Sandbox{
 		ID: store.NewID("s"), Project: caller.Project, Announced: caller.Async,
-		Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network, Mounts: create.Volumes,
+		Env: create.Env, Metadata: create.Metadata, UserID: create.UserID, Network: create.Network, Mounts: create.Volumes, AllPorts: create.AllPorts,
 		AutoWake: create.AutoWake == nil || *create.AutoWake, TTL: wholeSeconds(create.TTLSeconds), OnExpiry: create.OnExpiry,
 		IdleTimeout: defaultIdleTimeout, SnapshotInterval: wholeSeconds(create.SnapshotIntervalSeconds),
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"strconv"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -30,24 +29,32 @@ func (s *Service) SandboxEvents(ctx context.Context, caller Caller, id string) (
 
 // Sandboxes returns a page of the caller's sandboxes, newest first.
 func (s *Service) Sandboxes(ctx context.Context, caller Caller, filter api.SandboxFilter) (api.Page[api.Sandbox], error) {
+	search := store.Search{UserID: filter.UserID, Metadata: filter.Metadata}
+	if filter.State != "" {
+		search.States = []api.State{filter.State}
+	}
+	return s.SearchSandboxes(ctx, caller, search, filter.Cursor, cmp.Or(filter.Limit, defaultPageSize))
+}
+
+// SearchSandboxes returns a page of the caller's sandboxes.
+func (s *Service) SearchSandboxes(ctx context.Context, caller Caller, search store.Search, cursor string, limit int) (api.Page[api.Sandbox], error) {
 	page := api.Page[api.Sandbox]{Items: []api.Sandbox{}}
-	if err := cmp.Or(checkText("user_id", filter.UserID), checkMetadata(filter.Metadata)); err != nil {
+	if err := cmp.Or(checkText("user_id", search.UserID), checkText("template", search.Template), checkMetadata(search.Metadata)); err != nil {
 		return page, err
 	}
-	before := int64(math.MaxInt64)
-	if filter.Cursor != "" {
+	var past int64
+	if cursor != "" {
 		// The cursor is an id, since a position would tell of other tenants' traffic.
-		last, err := s.owned(ctx, caller, filter.Cursor)
+		last, err := s.owned(ctx, caller, cursor)
 		if api.CodeOf(err) == api.CodeSandboxNotFound {
-			err = invalid("the cursor %s is not one that this list gave; start again without it", strconv.Quote(filter.Cursor))
+			err = invalid("the cursor %s is not one that this list gave; start again without it", strconv.Quote(cursor))
 		}
 		if err != nil {
 			return page, err
 		}
-		before = last.Position
+		past = last.Position
 	}
-	limit := cmp.Or(filter.Limit, defaultPageSize)
-	rows, err := s.store.Sandboxes(ctx, caller.Project, filter, before, limit+1)
+	rows, err := s.store.Sandboxes(ctx, caller.Project, search, past, limit+1)
 	if len(rows) > limit {
 		rows, page.NextCursor = rows[:limit], &rows[limit-1].ID
 	}
@@ -74,7 +81,7 @@ func describe(row store.Sandbox) api.Sandbox {
 		ID: row.ID, State: row.State, Reason: row.Reason,
 		Template: row.Shape.TemplateName(), TemplateVersion: row.TemplateVersion, Image: row.Shape.Image,
 		Resources: row.Shape.Resources, Hypervisor: row.Hypervisor, Host: row.Host,
-		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, AutoWake: row.AutoWake,
+		Metadata: row.Metadata, UserID: row.UserID, Network: row.Network, AllPorts: row.AllPorts, AutoWake: row.AutoWake,
 		OnExpiry: row.OnExpiry, IdleTimeoutSeconds: int(row.IdleTimeout.Seconds()), SnapshotIntervalSeconds: int(row.SnapshotInterval.Seconds()),
 		Volumes: row.Mounts, ForkedFrom: row.ForkedFrom, WokeFrom: row.WokeFrom,
 		CreatedAt: row.CreatedAt.UTC(), UpdatedAt: row.UpdatedAt.UTC(),

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -19,11 +20,8 @@ var snapshotID = regexp.MustCompile(`^` + store.SnapshotPrefix + `[a-z0-9]{20}$`
 
 // CreateSnapshot returns once the snapshot is durable. The sandbox stops only while it is captured.
 func (s *Service) CreateSnapshot(ctx context.Context, caller Caller, id string, create api.CreateSnapshot) (api.Snapshot, error) {
-	if err := checkText("name", create.Name); err != nil {
+	if err := checkSnapshotName(create.Name); err != nil {
 		return api.Snapshot{}, err
-	}
-	if create.Name != strings.TrimSpace(create.Name) {
-		return api.Snapshot{}, invalid("a snapshot's name cannot start or end with a space")
 	}
 	attempt := caller.attempt("snapshot", id, create)
 	subject, err := s.branch(ctx, caller, id, "snapshotted", attempt, func(row store.Sandbox) (string, error) {
@@ -38,6 +36,25 @@ func (s *Service) CreateSnapshot(ctx context.Context, caller Caller, id string, 
 		snapshot, err = s.finishSnapshot(snapshot)
 	}
 	return describeSnapshot(snapshot), err
+}
+
+// ReplaceSnapshot is CreateSnapshot, except that an earlier one with the name gives that up, once the new one is durable.
+func (s *Service) ReplaceSnapshot(ctx context.Context, caller Caller, id, name string) (api.Snapshot, error) {
+	snapshot, err := s.CreateSnapshot(ctx, caller, id, api.CreateSnapshot{Name: name})
+	if api.CodeOf(err) != api.CodeSnapshotExists {
+		return snapshot, err
+	}
+	if snapshot, err = s.CreateSnapshot(ctx, caller, id, api.CreateSnapshot{}); err == nil {
+		snapshot.Name, err = name, s.store.NameSnapshot(s.life, id, snapshot.ID, name)
+	}
+	return snapshot, err
+}
+
+func checkSnapshotName(name string) error {
+	if name != strings.TrimSpace(name) || utf8.RuneCountInString(name) > 128 {
+		return invalid("a snapshot's name cannot start or end with a space, or have over 128 characters")
+	}
+	return checkText("name", name)
 }
 
 // branch calls record for a sandbox that is between steps, and returns what that made,
@@ -129,15 +146,20 @@ func (s *Service) takeSnapshots(ctx context.Context) error {
 
 // Snapshots returns a page of one sandbox's snapshots, or with "" of the project's.
 func (s *Service) Snapshots(ctx context.Context, caller Caller, sandbox, cursor string, limit int) (api.Page[api.Snapshot], error) {
+	return s.SnapshotsCalled(ctx, caller, sandbox, "", cursor, limit)
+}
+
+// SnapshotsCalled is Snapshots, for those with a name or an id unless that is "".
+func (s *Service) SnapshotsCalled(ctx context.Context, caller Caller, sandbox, name, cursor string, limit int) (api.Page[api.Snapshot], error) {
 	page, before := api.Page[api.Snapshot]{Items: []api.Snapshot{}}, newest()
-	err := readCursor(cursor, &before)
+	err := cmp.Or(readCursor(cursor, &before), checkText("name", name))
 	if err == nil && sandbox != "" {
 		_, err = s.owned(ctx, caller, sandbox)
 	}
 	if err != nil {
 		return page, err
 	}
-	rows, err := s.store.Snapshots(ctx, caller.Project, sandbox, before.At, before.ID, limit+1)
+	rows, err := s.store.Snapshots(ctx, caller.Project, sandbox, name, before.At, before.ID, limit+1)
 	if len(rows) > limit {
 		rows, page.NextCursor = rows[:limit], writeCursor(moment{rows[limit-1].CreatedAt, rows[limit-1].ID})
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"strings"
 	"sync/atomic"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -14,7 +16,8 @@ import (
 // standingTokens are sandbox tokens whose secrets the control plane can work out again.
 // E2B's SDKs need that: they expect one at each connect, and sign URLs with it.
 type standingTokens struct {
-	key atomic.Pointer[tokenKey]
+	key     atomic.Pointer[tokenKey]
+	signers signers
 }
 
 type tokenKey []byte
@@ -43,6 +46,8 @@ func (s *Service) tokenKey(ctx context.Context) (key tokenKey, err error) {
 // StandingToken is a sandbox's token, which lasts as long as the sandbox and the key that asked for it.
 type StandingToken struct {
 	Secret string
+	// Ports is a lesser secret, which only opens the sandbox's ports.
+	Ports string
 }
 
 // StandingToken returns the same token to the same key each time, unless that has been revoked.
@@ -66,5 +71,25 @@ func (s *Service) StandingToken(ctx context.Context, caller Caller, sandbox stri
 	if err != nil {
 		return StandingToken{}, err
 	}
-	return StandingToken{Secret: store.StandingSecret(key.derive(id))}, nil
+	return StandingToken{Secret: store.StandingSecret(key.derive(id)), Ports: key.portsSecret(id)}, nil
+}
+
+const portsPrefix = "yurt_ports_"
+
+func (k tokenKey) portsSecret(id string) string {
+	return portsPrefix + id + "_" + hex.EncodeToString(k.derive("ports " + id)[:24])
+}
+
+// standingOf is the id of the token whose Ports secret this is, if it is one.
+func (s *Service) standingOf(ctx context.Context, secret string) (string, error) {
+	rest, ok := strings.CutPrefix(secret, portsPrefix)
+	if !ok {
+		return "", nil
+	}
+	id, _, _ := strings.Cut(rest, "_")
+	key, err := s.tokenKey(ctx)
+	if err != nil || !hmac.Equal([]byte(secret), []byte(key.portsSecret(id))) {
+		return "", err
+	}
+	return id, nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
@@ -24,7 +25,7 @@ func (s *Service) expireSandboxes(ctx context.Context) error {
 	expiring, err := s.store.Expiring(ctx)
 	for _, row := range expiring {
 		// A guest must not be able to keep its slot by not answering.
-		if row, beginErr := s.beginSuspend(ctx, row, "its time to live ran out", store.Plan{OrDisk: true}, ""); beginErr == nil {
+		if row, beginErr := s.beginSuspend(ctx, row, "its time to live ran out", store.Plan{OrDisk: true, DiskOnly: row.OnExpiry == api.ExpirySuspendDisk}, ""); beginErr == nil {
 			s.finishLater(row)
 		} else if !errors.Is(beginErr, store.ErrConflict) {
 			err = beginErr

@@ -29,7 +29,7 @@ func (s *Service) UpdateSandbox(ctx context.Context, caller Caller, id string, u
 	}
 	settings := store.Settings{
 		TTL: given(update.TTLSeconds), IdleTimeout: given(update.IdleTimeoutSeconds), SnapshotInterval: given(update.SnapshotIntervalSeconds),
-		OnExpiry: update.OnExpiry, AutoWake: update.AutoWake, Metadata: update.Metadata,
+		ExtendOnly: update.ExtendOnly, OnExpiry: update.OnExpiry, AutoWake: update.AutoWake, Metadata: update.Metadata,
 	}
 	if row, err = s.store.Update(ctx, row.ID, settings); errors.Is(err, store.ErrConflict) {
 		if row, err = s.store.Sandbox(ctx, id); err == nil {

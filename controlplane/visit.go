@@ -1,12 +1,16 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/duplex"
 )
@@ -20,6 +24,10 @@ type Visitor struct {
 // Visit is one request that has been let in.
 type Visit struct {
 	Settings api.ExposePort
+	// Host, if set, is what the server is shown.
+	Host string
+	// Standing is set unless the port has been exposed by itself.
+	Standing bool
 	// TokenExpires is nil if the port is public and the token is not good.
 	TokenExpires *time.Time
 
@@ -30,24 +38,47 @@ type Visit struct {
 
 // AdmitVisitor decides whether a visitor may come in. It wakes nothing.
 func (s *Service) AdmitVisitor(ctx context.Context, visitor Visitor) (*Visit, error) {
-	access, err := s.store.PortAccess(ctx, visitor.Port, visitor.Token)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return nil, api.Problemf(api.CodePortNotFound, "no port is exposed at this address")
-	case err != nil:
+	standing, err := s.standingOf(ctx, visitor.Token)
+	if err != nil {
 		return nil, err
-	case access.Settings.Public || access.Until != nil:
-		if access.Until == nil {
-			// Strangers share one check, whatever they show.
-			visitor.Token = ""
-		}
-		return &Visit{Settings: access.Settings, TokenExpires: access.Until, service: s, visitor: visitor}, nil
-	case visitor.Token == "":
-		return nil, api.Problemf(api.CodeUnauthorized, "this port is private; open a link to it, or send one of its tokens as %s", api.PortTokenHeader)
+	}
+	access, err := s.store.PortAccess(ctx, visitor.Port, visitor.Token, standing)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if access.Until == nil && visitor.Token != "" {
+		// Strangers share one check, whatever they show.
+		visitor.Token, err = "", errBadPortToken
+	}
+	visit := &Visit{Settings: api.ExposePort{KeepHost: true}, Standing: access.Settings == nil, TokenExpires: access.Until, service: s, visitor: visitor}
+	switch all := access.AllPorts; {
+	case access.Settings != nil:
+		visit.Settings = *access.Settings
+	case access.Deleted && (all != nil || standing != ""):
+		return nil, api.Problemf(api.CodeSandboxNotFound, "the sandbox has been deleted")
+	case all != nil:
+		visit.Settings.Public = all.Public && visitor.Port.Number != api.InterpreterPort
+		visit.Host = strings.ReplaceAll(all.Host, "${PORT}", strconv.Itoa(visitor.Port.Number))
+	case access.Until == nil:
+		return nil, errNoPort
+	}
+	switch {
+	case agent.CheckPort(visitor.Port.Number) != nil:
+		return nil, errNoPort
+	case visit.Settings.Public || access.Until != nil:
+		return visit, nil
+	case visit.Standing:
+		return nil, api.Problemf(api.CodeForbidden, "this port is private; send the sandbox's traffic access token as E2B-Traffic-Access-Token")
 	default:
-		return nil, api.Problemf(api.CodeUnauthorized, "the token or link has expired, has been revoked, or is not this port's; an API key does not open one")
+		return nil, cmp.Or(err, errPrivatePort)
 	}
 }
+
+var (
+	errNoPort       error = api.Problemf(api.CodePortNotFound, "no port is exposed at this address")
+	errPrivatePort  error = api.Problemf(api.CodeUnauthorized, "this port is private; open a link to it, or send one of its tokens as %s", api.PortTokenHeader)
+	errBadPortToken error = api.Problemf(api.CodeUnauthorized, "the token or link has expired, has been revoked, or is not this port's; an API key does not open one")
+)
 
 // Enter takes one of the sandbox's places, and comes before any work for the visit.
 func (v *Visit) Enter() (leave func(), _ error) {

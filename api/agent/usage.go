@@ -11,6 +11,7 @@ const maxFigure = 1 << 53
 // Usage is a guest's own account of what it uses.
 type Usage struct {
 	MemoryBytes      uint64 `json:"memory_bytes"`
+	CacheBytes       uint64 `json:"cache_bytes"`
 	MemoryLimitBytes uint64 `json:"memory_limit_bytes"`
 	DiskBytes        uint64 `json:"disk_bytes"`
 	DiskLimitBytes   uint64 `json:"disk_limit_bytes"`
@@ -25,7 +26,7 @@ func (c Client) Usage(ctx context.Context) (Usage, error) {
 	if err := c.call(ctx, Request{Usage: &struct{}{}}, Stream{}, &u); err != nil {
 		return Usage{}, err
 	}
-	if max(u.MemoryBytes, u.MemoryLimitBytes, u.DiskBytes, u.DiskLimitBytes, u.Tasks, u.TaskLimit, u.OOMKills) > maxFigure {
+	if max(u.MemoryBytes, u.CacheBytes, u.MemoryLimitBytes, u.DiskBytes, u.DiskLimitBytes, u.Tasks, u.TaskLimit, u.OOMKills) > maxFigure {
 		return Usage{}, fmt.Errorf("%w: a figure is beyond any machine", ErrProtocol)
 	}
 	return u, nil

@@ -26,6 +26,8 @@ type server struct {
 func Handler(service *controlplane.Service, previews controlplane.PreviewDomain, others http.Handler, log *slog.Logger) http.Handler {
 	s := &server{service: service, previews: previews, log: log, mux: http.NewServeMux(), others: others}
 	s.routeSandboxes()
+	s.routeSnapshots()
+	s.routeObservations()
 
 	s.routeGuests()
 
@@ -45,6 +47,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.others.ServeHTTP(w, r)
 	} else if edge.Begin(w); pattern == "" {
 		s.refuse(w, r, api.Problemf(api.CodeInvalidRequest, "Yurt does not support E2B's route %.16s %.200s", r.Method, r.URL.Path))
+	} else if err := s.redeemSignature(r); err != nil {
+		s.refuseSignature(w, r, err)
 	} else {
 		s.mux.ServeHTTP(w, r)
 	}

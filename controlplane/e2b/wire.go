@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -42,7 +43,7 @@ func (c call) read(into any) error {
 	err = decoder.Decode(into)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// Its Value may quote a secret.
-		return invalid("%.200s has the wrong type, or is out of range", strings.TrimPrefix("the body's "+mistyped.Field, " "))
+		return invalid("%.200s has the wrong type, or is out of range", cmp.Or(mistyped.Field, "the body"))
 	} else if err != nil {
 		if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
 			return unsupported("the option "+name, "")
@@ -106,7 +107,7 @@ func unsupported(option, instead string) error {
 type failure struct {
 	Code      int      `json:"code"`
 	Message   string   `json:"message"`
-	ErrorCode api.Code `json:"error_code"`
+	ErrorCode api.Code `json:"error_code,omitempty"`
 }
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
@@ -115,6 +116,9 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusBadGateway {
 		// The SDKs take a 502 for a sandbox that is gone, or repeat the call.
 		status = http.StatusInternalServerError
+	}
+	if !problem.Retryable {
+		w.Header().Set("Should-Retry", "false")
 	}
 	edge.WriteJSON(w, status, "application/json", failure{status, problem.Detail, problem.Code})
 }

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -30,7 +31,7 @@ func credentialsOf(r *http.Request, origin string) credentials {
 	if token, _, found := cutToken(r.URL.RawQuery); found {
 		return credentials{token: token, link: true}
 	}
-	if token := r.Header.Get(api.PortTokenHeader); token != "" {
+	if token := cmp.Or(r.Header.Get(api.PortTokenHeader), r.Header.Get(trafficTokenHeader)); token != "" {
 		return credentials{token: token}
 	}
 	for _, cookie := range listed(r.Header, "Cookie", ";") {

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,13 +16,19 @@ type site struct {
 	origin   string
 	port     int
 	settings api.ExposePort
+	// host, if set, is the one to show the server.
+	host string
+	// routed is set if the request came to the API's own origin.
+	routed bool
 }
 
 // inward readies a request for the guest. Development servers refuse a Host that they do
 // not know, and an Origin that differs from it or from X-Forwarded-Host. So a request
 // either looks wholly local or names the real host throughout.
 func (s site) inward(r *http.Request) {
-	withhold(r.Header)
+	if withhold(r.Header); s.routed {
+		r.Header.Del("Cookie")
+	}
 	deleteByPrefix(r.Header, "X-Forwarded-")
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		// Another protocol, such as h2c, would carry requests that are not seen here.
@@ -30,7 +37,7 @@ func (s site) inward(r *http.Request) {
 	}
 	scheme, host, _ := strings.Cut(s.origin, "://")
 	if s.settings.KeepHost {
-		r.Host = host
+		r.Host = cmp.Or(s.host, host)
 		r.Header.Set("X-Forwarded-Host", host)
 		r.Header.Set("X-Forwarded-Proto", scheme)
 		return
@@ -45,6 +52,10 @@ func (s site) inward(r *http.Request) {
 
 // outward readies a guest's answer, which must have no effect beyond its own origin.
 func (s site) outward(header http.Header) {
+	if s.routed {
+		makeInert(header)
+		return
+	}
 	// These reach sibling hosts, or have the browser send later requests or their URLs elsewhere.
 	for _, name := range []string{"Clear-Site-Data", "Alt-Svc", "Nel"} {
 		header.Del(name)

@@ -64,7 +64,7 @@ func TestWhatAGuestIsSent(t *testing.T) {
 		{false, "Connection: Upgrade | Upgrade: h2c", "Host: localhost:80"},
 	} {
 		r := &http.Request{Header: parse(t, test.sent)}
-		site{origin, 80, api.ExposePort{KeepHost: test.keepHost}}.inward(r)
+		site{origin: origin, port: 80, settings: api.ExposePort{KeepHost: test.keepHost}}.inward(r)
 		r.Header.Set("Host", r.Host)
 		Equal(t, test.sent, show(r.Header), test.received)
 	}
@@ -87,7 +87,7 @@ func TestWhatAGuestMayAnswer(t *testing.T) {
 			"Content-Security-Policy: frame-ancestors 'self' https://app.test | Content-Security-Policy: img-src *"},
 	} {
 		header := parse(t, test.sent)
-		site{origin, 80, test.settings}.outward(header)
+		site{origin: origin, port: 80, settings: test.settings}.outward(header)
 		Equal(t, "the referrer policy", header.Get("Referrer-Policy"), "same-origin")
 		header.Del("Referrer-Policy")
 		Equal(t, test.sent, show(header), test.received)

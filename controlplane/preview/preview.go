@@ -2,6 +2,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -31,11 +32,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err error
 	switch port, named := s.domain.Port(r.Host); {
 	case named:
-		err = s.serve(w, r, port)
+		err = s.serve(w, r, port, false)
 	case s.domain.Claims(r.Host):
 		err = api.Problemf(api.CodePortNotFound, "this host name is kept for sandboxes' ports, which are at PORT-ID.%s; the API needs another", s.domain.Host())
 	case slices.ContainsFunc(listed(r.Header, "X-Forwarded-Host", ","), s.domain.Claims):
 		err = api.Problemf(api.CodeInvalidRequest, "the proxy in front of Yurt must pass on the Host header unchanged")
+	case routedByHeader(r):
+		err = s.serveRouted(w, r)
 	default:
 		s.others.ServeHTTP(w, r)
 	}
@@ -44,16 +47,21 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRef) error {
+func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRef, routed bool) error {
 	if r.Method == http.MethodConnect {
 		return api.Problemf(api.CodeMethodNotAllowed, "a port's URL is not a proxy; `yurt forward` carries TCP")
 	}
 	origin := s.domain.Scheme + "://" + strings.ToLower(r.Host)
 	shown := credentialsOf(r, origin)
+	if routed {
+		origin, shown = s.domain.URL(port), credentials{token: cmp.Or(r.Header.Get(trafficTokenHeader), r.Header.Get(accessTokenHeader))}
+	}
 	visit, err := s.service.AdmitVisitor(r.Context(), controlplane.Visitor{Port: port, Token: shown.token})
 	switch {
 	case shown.forged && api.CodeOf(err) == api.CodeUnauthorized:
 		return api.Problemf(api.CodeForbidden, "a page from another origin made this request, so the link's cookie does not count; it needs a token of its own")
+	case api.CodeOf(err) == api.CodeSandboxNotFound:
+		return gone{port.Sandbox}
 	case err != nil:
 		return err
 	case shown.link && navigates(r):
@@ -69,10 +77,13 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRe
 	ctx, stop := visit.WhileAdmitted(r.Context())
 	defer stop()
 	target, err := visit.Wake(ctx)
-	if err != nil {
-		return causeOf(ctx, err)
+	if err = causeOf(ctx, err); err == nil {
+		err = s.relay(w, r.WithContext(ctx), visit, target, site{origin: origin, port: port.Number, settings: visit.Settings, host: visit.Host, routed: routed})
 	}
-	return s.relay(w, r.WithContext(ctx), visit, target, site{origin: origin, port: port.Number, settings: visit.Settings})
+	if visit.Standing && notRunning[api.CodeOf(err)] {
+		return gone{port.Sandbox}
+	}
+	return err
 }
 
 func causeOf(ctx context.Context, err error) error {

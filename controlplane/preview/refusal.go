@@ -19,6 +19,10 @@ var fitForStrangers = map[api.Code]bool{
 
 // refuse answers a browser in plain text, and any other client with a problem document.
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	if gone, ok := errors.AsType[gone](err); ok {
+		gone.answer(w)
+		return
+	}
 	problem := *api.Problemf(api.CodeInternal, "")
 	if known, ok := errors.AsType[*api.Problem](err); ok {
 		problem = *known

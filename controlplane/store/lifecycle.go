@@ -59,13 +59,13 @@ func (s *Store) BeginStep(ctx context.Context, seen Sandbox, between api.State, 
 		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(between, reason, plan, source)...)
 }
 
-// FinishStep ends a pause or a wake. A time to live that ends in a suspend starts
+// FinishStep ends a pause or a wake. A time to live that a suspend outlasts starts
 // again with the wake that follows.
 func (s *Store) FinishStep(ctx context.Context, seen Sandbox, after api.State) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		WITH ended AS (
 			UPDATE sandboxes SET state = $4,`+progressed+`,`+timersRestart+`,
-				expires_at = CASE WHEN $4 = 'running' AND on_expiry = 'suspend' AND (expires_at > now()) IS NOT TRUE
+				expires_at = CASE WHEN $4 = 'running' AND on_expiry <> 'delete' AND (expires_at > now()) IS NOT TRUE
 					THEN now() + nullif(ttl, '0') ELSE expires_at END
 			WHERE`+asSeen+`RETURNING *
 		),`+spendItsKey+`SELECT`+sandboxColumns+`FROM ended`, seen.seen(after)...)
@@ -78,7 +78,7 @@ func (s *Store) UndoStep(ctx context.Context, seen Sandbox, state api.State, rea
 		UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = NULL,`+progressed+`,
 			host = CASE slot_job WHEN '' THEN '' ELSE host END,
 			shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
-			expires_at = CASE WHEN on_expiry = 'suspend' AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
+			expires_at = CASE WHEN on_expiry IN ('suspend', 'suspend_disk') AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
 		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(state, reason, Plan{Failure: failure})...)
 }
 

@@ -83,14 +83,21 @@ func (s *Store) RevokePortToken(ctx context.Context, ref PortRef, id string, att
 
 // PortAccess is a port as the holder of a secret finds it.
 type PortAccess struct {
-	Settings api.ExposePort
-	// Until is nil unless the secret is a live token of this port.
+	// Settings is nil unless the port has been exposed by itself.
+	Settings *api.ExposePort
+	AllPorts *api.AllPorts
+	Deleted  bool
+	// Until is nil unless the secret is a live token of this port, or a standing one of its sandbox.
 	Until *time.Time
 }
 
-// PortAccess returns ErrNotFound for a port that is not exposed.
-func (s *Store) PortAccess(ctx context.Context, ref PortRef, secret string) (PortAccess, error) {
+// PortAccess also takes the id of a standing token that the secret has been found to stand for.
+// ErrNotFound means that there is no such sandbox.
+func (s *Store) PortAccess(ctx context.Context, ref PortRef, secret, standing string) (PortAccess, error) {
 	return one[PortAccess](ctx, s.db, ErrNotFound, `
-		SELECT settings, (SELECT expires_at FROM port_tokens t WHERE hash = $3 AND t.sandbox_id = $1 AND t.port = $2 AND`+liveToken+`)
-		FROM ports WHERE sandbox_id = $1 AND port = $2`, ref.Sandbox, ref.Number, hashKey(secret))
+		SELECT (SELECT settings FROM ports WHERE sandbox_id = $1 AND port = $2), all_ports, state IN ('deleting', 'deleted'), coalesce(
+			(SELECT expires_at FROM port_tokens t WHERE hash = $3 AND t.sandbox_id = $1 AND t.port = $2 AND`+liveToken+`),
+			(SELECT coalesce(k.expires_at, now() + interval '1 year') FROM api_keys k
+				WHERE k.sandbox_id = $1 AND k.standing AND (k.hash = $3 OR k.id = $4) AND`+keyWorks+`LIMIT 1))
+		FROM sandboxes WHERE id = $1`, ref.Sandbox, ref.Number, hashKey(secret), standing)
 }

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -45,12 +48,13 @@ type Sandbox struct {
 	Brood, ForkedFrom string
 	Ancestors         []string
 	TemplateVersion   string
+	AllPorts          *api.AllPorts
 }
 
 const sandboxColumns = ` id, position, project_id, state, reason, generation, pool, shape, env, metadata, user_id,
 	host, hypervisor, deadline, patient, announced, created_at, updated_at, network, step, auto_wake, expires_at,
 	on_expiry, ttl, idle_timeout, snapshot_interval, slot_job, plan, coalesce(snapshot_id, ''), coalesce(source_id, ''),
-	epoch, woke_from, mounts, egress_root, brood, forked_from, ancestors, template_version `
+	epoch, woke_from, mounts, egress_root, brood, forked_from, ancestors, template_version, all_ports `
 
 // placing is Placing in SQL.
 const placing = ` state IN ('creating', 'restoring') AND slot_job = '' `
@@ -68,17 +72,33 @@ func (s *Store) Sandbox(ctx context.Context, id string) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrNotFound, `SELECT`+sandboxColumns+`FROM sandboxes WHERE id = $1`, id)
 }
 
-// Sandboxes lists a project's rows from just before a position, newest first.
-func (s *Store) Sandboxes(ctx context.Context, project ProjectID, filter api.SandboxFilter, before int64, limit int) ([]Sandbox, error) {
+// Search narrows a list of sandboxes. Deleted ones appear only if they alone are asked for.
+type Search struct {
+	States   []api.State
+	UserID   string
+	Metadata map[string]string
+	// Template is NAME, with or without a tag or a version.
+	Template     string
+	CreatedSince time.Time
+	OldestFirst  bool
+}
+
+// Sandboxes lists a project's rows from just past a position, or with 0 from the first.
+func (s *Store) Sandboxes(ctx context.Context, project ProjectID, search Search, past int64, limit int) ([]Sandbox, error) {
 	// Spelled out, so that the planner can use the index that omits deleted rows.
-	states := `state <> 'deleted' AND ($3 = '' OR state = $3)`
-	if filter.State == api.StateDeleted {
-		states = `state = $3`
+	states := ` state <> 'deleted' AND ($3::text[] IS NULL OR state = ANY ($3)) `
+	if slices.Equal(search.States, []api.State{api.StateDeleted}) {
+		states = ` state = ANY ($3) `
+	}
+	order := ` position > $2 ORDER BY position `
+	if !search.OldestFirst {
+		order, past = ` position < $2 ORDER BY position DESC `, cmp.Or(past, math.MaxInt64)
 	}
 	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
-		WHERE project_id = $1 AND position < $2 AND `+states+` AND ($4 = '' OR user_id = $4) AND metadata @> $5
-		ORDER BY position DESC LIMIT $6`,
-		project, before, filter.State, filter.UserID, orEmpty(filter.Metadata), limit)
+		WHERE project_id = $1 AND`+states+`AND ($4 = '' OR user_id = $4) AND metadata @> $5 AND created_at >= $6
+			AND ($7 = '' OR $7 IN (substring(shape->>'template' FROM '[^/]*$'), substring(shape->>'template' FROM '([^/:@]*)[^/]*$')))
+			AND`+order+`LIMIT $8`,
+		project, past, search.States, search.UserID, orEmpty(search.Metadata), search.CreatedSince, search.Template, limit)
 }
 
 // Placement is the little that comparing the record with a host needs.

@@ -99,10 +99,21 @@ func (s *Store) SnapshotOfSandbox(ctx context.Context, sandbox, idOrName string)
 }
 
 // Snapshots lists a project's, or one sandbox's, newest first from just before the given one.
-func (s *Store) Snapshots(ctx context.Context, project ProjectID, sandbox string, before time.Time, beforeID string, limit int) ([]Snapshot, error) {
+func (s *Store) Snapshots(ctx context.Context, project ProjectID, sandbox, name string, before time.Time, beforeID string, limit int) ([]Snapshot, error) {
 	return all[Snapshot](ctx, s.db, `SELECT`+snapshotColumns+`FROM snapshots
-		WHERE project_id = $1 AND listed AND $2 IN ('', sandbox_id) AND (created_at, id) < ($3, $4)
-		ORDER BY created_at DESC, id DESC LIMIT $5`, project, sandbox, before, beforeID, limit)
+		WHERE project_id = $1 AND listed AND $2 IN ('', sandbox_id) AND $6 IN ('', name, id) AND (created_at, id) < ($3, $4)
+		ORDER BY created_at DESC, id DESC LIMIT $5`, project, sandbox, before, beforeID, limit, name)
+}
+
+// NameSnapshot gives a snapshot a name, which it takes from any other of its sandbox.
+func (s *Store) NameSnapshot(ctx context.Context, sandbox, id, name string) error {
+	return explain(pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
+		var batch pgx.Batch
+		batch.Queue(`SELECT FROM sandboxes WHERE id = $1 FOR NO KEY UPDATE`, sandbox)
+		batch.Queue(`UPDATE snapshots SET name = '' WHERE sandbox_id = $1 AND name = $2 AND listed`, sandbox, name)
+		batch.Queue(`UPDATE snapshots SET name = $2 WHERE id = $1`, id, name)
+		return tx.SendBatch(ctx, &batch).Close()
+	}))
 }
 
 // MarkCaptured records that the snapshots of one capture are on their host.

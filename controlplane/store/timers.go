@@ -10,22 +10,25 @@ import (
 // Settings are changes to a sandbox. Nil and "" leave one as it is, and a time of 0 is never.
 type Settings struct {
 	TTL, IdleTimeout, SnapshotInterval *time.Duration
-	OnExpiry                           api.Expiry
-	AutoWake                           *bool
-	Metadata                           map[string]string
+	// ExtendOnly keeps TTL from shortening a life.
+	ExtendOnly bool
+	OnExpiry   api.Expiry
+	AutoWake   *bool
+	Metadata   map[string]string
 }
 
 // Update counts each time that it is given from now. ErrConflict means that the
 // sandbox is being deleted, or has been.
 func (s *Store) Update(ctx context.Context, id string, settings Settings) (Sandbox, error) {
+	const keepsTTL = ` $2::interval IS NULL OR $8 AND $2 <> '0' AND (ttl = '0' OR expires_at > now() + $2) `
 	return one[Sandbox](ctx, s.db, ErrConflict, `
-		UPDATE sandboxes SET updated_at = now(),
-			ttl = coalesce($2, ttl), expires_at = CASE WHEN $2 IS NULL THEN expires_at ELSE now() + nullif($2, '0') END,
+		UPDATE sandboxes SET updated_at = now(), ttl = CASE WHEN`+keepsTTL+`THEN ttl ELSE $2 END,
+			expires_at = CASE WHEN`+keepsTTL+`THEN expires_at ELSE now() + nullif($2, '0') END,
 			idle_timeout = coalesce($3, idle_timeout), idle_at = CASE WHEN $3 IS NULL THEN idle_at ELSE now() + nullif($3, '0') END,
 			snapshot_interval = coalesce($4, snapshot_interval), snapshot_at = CASE WHEN $4 IS NULL THEN snapshot_at ELSE now() + nullif($4, '0') END,
 			on_expiry = coalesce(nullif($5, ''), on_expiry), auto_wake = coalesce($6, auto_wake), metadata = coalesce($7, metadata)
 		WHERE id = $1 AND state NOT IN ('deleting', 'deleted') RETURNING`+sandboxColumns,
-		id, settings.TTL, settings.IdleTimeout, settings.SnapshotInterval, settings.OnExpiry, settings.AutoWake, settings.Metadata)
+		id, settings.TTL, settings.IdleTimeout, settings.SnapshotInterval, settings.OnExpiry, settings.AutoWake, settings.Metadata, settings.ExtendOnly)
 }
 
 // Retention is how long sandboxes are kept untouched in each state. 0 is for ever.
@@ -34,12 +37,14 @@ type Retention struct{ Failed, Suspended time.Duration }
 // Expire records the intent to delete the sandboxes whose time to live ends so, and
 // those that have been kept for their retention.
 func (s *Store) Expire(ctx context.Context, retention Retention) ([]Sandbox, error) {
+	const expired = ` expires_at < now() AND state <> 'deleted' AND (on_expiry = 'delete' AND state NOT IN ('creating', 'deleting')
+		OR on_expiry = 'delete_awake' AND (state = 'failed' OR` + atRest + `)) `
 	return all[Sandbox](ctx, s.db, `
 		UPDATE sandboxes SET`+deleting+`, reason = CASE
-			WHEN expires_at < now() AND on_expiry = 'delete' THEN 'its time to live ran out'
+			WHEN`+expired+`THEN 'its time to live ran out'
 			WHEN state = 'failed' THEN 'it had failed, and was kept for long enough'
 			ELSE 'it was suspended, and was kept for long enough' END
-		WHERE expires_at < now() AND on_expiry = 'delete' AND state <> 'deleted' AND state NOT IN ('creating', 'deleting')
+		WHERE`+expired+`
 			OR state = 'failed' AND updated_at < now() - nullif($1::interval, '0')
 			OR state = 'suspended' AND updated_at < now() - nullif($2::interval, '0')
 		RETURNING`+sandboxColumns, retention.Failed, retention.Suspended)
@@ -51,10 +56,10 @@ const atRest = ` (state IN ('running', 'paused') OR state IN ('pausing', 'waking
 // Expiring lists the sandboxes that their time to live should now suspend. For those
 // with no VM it has nothing left to do.
 func (s *Store) Expiring(ctx context.Context) ([]Sandbox, error) {
-	const expired = ` expires_at < now() AND on_expiry = 'suspend' AND state <> 'deleted' `
+	const expired = ` expires_at < now() AND on_expiry <> 'delete' AND state <> 'deleted' `
 	return all[Sandbox](ctx, s.db, `
-		WITH spent AS (UPDATE sandboxes SET expires_at = NULL WHERE`+expired+`AND state IN ('suspended', 'failed'))
-		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND`+atRest)
+		WITH spent AS (UPDATE sandboxes SET expires_at = NULL WHERE`+expired+`AND (state = 'suspended' OR state = 'failed' AND on_expiry <> 'delete_awake'))
+		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND on_expiry <> 'delete_awake' AND`+atRest)
 }
 
 // MaybeIdle lists a host's sandboxes that could have been idle for long enough.

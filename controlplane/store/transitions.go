@@ -36,14 +36,14 @@ func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt
 			ON CONFLICT DO NOTHING RETURNING 1
 		)
 		INSERT INTO sandboxes (id, project_id, state, pool, shape, env, metadata, user_id, host, deadline, patient, announced, network, settled_network,
-			auto_wake, ttl, expires_at, on_expiry, idle_timeout, snapshot_interval, source_id, plan, mounts, egress_root, brood, forked_from, ancestors, reason, template_version)
+			auto_wake, ttl, expires_at, on_expiry, idle_timeout, snapshot_interval, source_id, plan, mounts, egress_root, brood, forked_from, ancestors, reason, template_version, all_ports)
 		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14, $15, $16, now() + nullif($16::interval, '0'),
-			$17, $18, $19, nullif($20, ''), $21, $22, $23, $24, $25, $26, $27, $28
+			$17, $18, $19, nullif($20, ''), $21, $22, $23, $24, $25, $26, $27, $28, $29
 		WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,
 		row.Deadline, row.Patient, row.Announced, attempt.Key, attempt.RequestHash, row.Network, row.AutoWake, row.TTL,
-		cmp.Or(row.OnExpiry, api.ExpiryDelete), row.IdleTimeout, row.SnapshotInterval, row.Source, row.Plan, row.Mounts, row.Root, row.Brood, row.ForkedFrom, row.Ancestors, row.Reason, row.TemplateVersion)
+		cmp.Or(row.OnExpiry, api.ExpiryDelete), row.IdleTimeout, row.SnapshotInterval, row.Source, row.Plan, row.Mounts, row.Root, row.Brood, row.ForkedFrom, row.Ancestors, row.Reason, row.TemplateVersion, row.AllPorts)
 }
 
 // Retarget points a search for a slot at another attempt. The new generation fences off

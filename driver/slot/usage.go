@@ -75,7 +75,7 @@ func (s *Slot) guestUsage(ctx context.Context) *api.GuestUsage {
 		r.usage = &api.GuestUsage{
 			MeasuredAt: r.at.UTC(), MemoryBytes: int64(said.MemoryBytes), MemoryLimitBytes: int64(said.MemoryLimitBytes),
 			DiskBytes: int64(said.DiskBytes), DiskLimitBytes: int64(said.DiskLimitBytes),
-			Tasks: int64(said.Tasks), TaskLimit: int64(said.TaskLimit), OOMKills: int64(said.OOMKills),
+			Tasks: int64(said.Tasks), TaskLimit: int64(said.TaskLimit), OOMKills: int64(said.OOMKills), CacheBytes: int64(said.CacheBytes),
 		}
 	}
 	return r.usage

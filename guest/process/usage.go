@@ -20,6 +20,7 @@ func (t *Table) Usage() (agent.Usage, error) {
 	cached := workload.counter("memory.stat", "active_file", "inactive_file", "slab_reclaimable")
 	return agent.Usage{
 		MemoryBytes:      max(workload.counter("memory.current"), cached) - cached,
+		CacheBytes:       cached,
 		MemoryLimitBytes: workload.counter("memory.max"),
 		DiskBytes:        used * uint64(disk.Bsize),
 		DiskLimitBytes:   (used + disk.Bavail) * uint64(disk.Bsize),

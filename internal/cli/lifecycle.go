@@ -73,7 +73,7 @@ func addSettingFlags(command *cobra.Command) func() api.UpdateSandbox {
 	ttl := addSecondsFlag(command, "ttl", "it expires this long from now, unless renewed; 0 is never")
 	idle := addSecondsFlag(command, "idle-timeout", "suspend it after this long with nothing to do; 0 is never (default 6h)")
 	interval := addSecondsFlag(command, "snapshot-interval", "take a snapshot this often; 0 is never")
-	expiry := command.Flags().String("on-expiry", "", "delete or suspend (default delete)")
+	expiry := command.Flags().String("on-expiry", "", "delete, delete_awake, suspend or suspend_disk (default delete)")
 	autoWake := command.Flags().Bool("auto-wake", true, "let a command wake it from a pause or a suspend")
 	return func() api.UpdateSandbox {
 		update := api.UpdateSandbox{TTLSeconds: ttl(), IdleTimeoutSeconds: idle(), SnapshotIntervalSeconds: interval(), OnExpiry: api.Expiry(*expiry)}
