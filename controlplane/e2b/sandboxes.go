@@ -24,7 +24,10 @@ func (s *server) routeSandboxes() {
 	s.route("POST /sandboxes/{id}/timeout", "updateSandbox", s.setTimeout)
 	s.route("POST /sandboxes/{id}/pause", "suspendSandbox", s.pause)
 	s.route("POST /sandboxes/{id}/fork", "forkSandbox", s.fork)
-	s.route("PUT /sandboxes/{id}/paused-retention", "updateSandbox", func(context.Context, call) error { return errPausedRetention })
+	s.route("PUT /sandboxes/{id}/paused-retention", "updateSandbox", func(ctx context.Context, c call) error {
+		_, err := s.sandbox(ctx, c)
+		return cmp.Or(err, errPausedRetention)
+	})
 }
 
 // sandbox finds the one in the path, if it is running or paused.
