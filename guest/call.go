@@ -59,6 +59,14 @@ func (c call) run(r agent.Request) (any, error) {
 		return c.commands.Usage()
 	case r.List != nil:
 		return c.commands.List(), nil
+	case r.Processes != nil:
+		return c.commands.Processes(r.Processes.After), nil
+	case r.Find != nil:
+		command, err := c.commands.Find(*r.Find)
+		if err != nil {
+			return nil, err
+		}
+		return command.Status(), nil
 	case r.Attach != nil:
 		return c.with(r.Attach.ID, func(command *process.Command) (any, error) {
 			if end := command.Log.End(); r.Attach.Offset > end {

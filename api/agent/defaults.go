@@ -11,6 +11,10 @@ type Defaults struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
+// IfPresent, before a user's name, asks for the template's user if it has one, else for
+// that account if the guest has it, else for root.
+const IfPresent = "?"
+
 // WholeFileRecord is a PAX record on an entry that a FileCopy's source named by itself,
 // as against one from within a folder. It takes the destination's name, unless that is a folder.
 const WholeFileRecord = "YURT.whole"

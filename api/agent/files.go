@@ -31,6 +31,15 @@ const (
 	FileGather FileVerb = "gather"
 	// FileAbort gives up the upload of a Token.
 	FileAbort FileVerb = "abort"
+	// FileTree is a list that goes Depth folders down, with details.
+	FileTree FileVerb = "tree"
+	// FileNewFolder is a mkdir that refuses a folder that is there.
+	FileNewFolder FileVerb = "new_folder"
+	// A watcher is a watch whose changes the guest keeps until they are polled for. Its id is
+	// the Token that added it, and is the To of a poll or a removal.
+	FileAddWatcher    FileVerb = "add_watcher"
+	FilePollWatcher   FileVerb = "poll_watcher"
+	FileRemoveWatcher FileVerb = "remove_watcher"
 )
 
 // File is a request about the guest's files. Paths are bytes, since they need not be UTF-8.
@@ -54,6 +63,14 @@ type File struct {
 	Last   bool  `json:"last,omitempty"`
 	// Version, if set, is what the file must still have for a read to go on.
 	Version string `json:"version,omitempty"`
+	// Labels are those of the file that a write makes.
+	Labels Labels `json:"labels,omitempty"`
+	// Detail adds Labels and Leads to entries. In a watch it tells a rename from a removal,
+	// shows an upload as a write, and gives paths from the watched folder.
+	Detail bool `json:"detail,omitempty"`
+	// WithEntries has a watch describe what has changed.
+	WithEntries bool `json:"with_entries,omitempty"`
+	Depth       int  `json:"depth,omitempty"`
 }
 
 // Entry describes a file.
@@ -68,31 +85,71 @@ type Entry struct {
 	Modified int64       `json:"modified"`
 	Target   []byte      `json:"target,omitempty"`
 	Version  string      `json:"version,omitempty"`
+
+	Labels Labels `json:"labels,omitempty"`
+	// Leads is where a link ends, unless that is nowhere.
+	Leads *Destination `json:"leads,omitempty"`
+}
+
+// Destination is a file whose path has no link in it.
+type Destination struct {
+	Path []byte      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
+}
+
+// WireSize is about what the entry takes as JSON, and in memory.
+func (e Entry) WireSize() int {
+	const fixed, escaped = 256, 6
+	size := fixed + len(e.Path) + len(e.Target) + escaped*(len(e.Owner)+len(e.Group)+e.Labels.Size()) + len(e.Version)
+	if e.Leads != nil {
+		size += len(e.Leads.Path)
+	}
+	return size
 }
 
 // FileResult has the file that a request was about, or the entries of a list.
 type FileResult struct {
 	Entries Entries `json:"entries,omitempty"`
 	More    bool    `json:"more,omitempty"`
+	// Last is the To of a tree's next page.
+	Last []byte `json:"last,omitempty"`
+	// Changes are a poll's.
+	Changes FileEvents `json:"changes,omitempty"`
 }
 
-// maxEntries is the longest page of a list.
-const maxEntries = 1000
+const (
+	// MaxEntries is the longest page of a list.
+	MaxEntries = 1000
+	// eventBytes is the least that a FileEvent counts for.
+	eventBytes = 96
+)
 
 // Entries are counted as they are decoded, since an empty one costs a guest three bytes.
 type Entries []Entry
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (e *Entries) UnmarshalJSON(data []byte) error {
+	return decodeAtMost(data, (*[]Entry)(e), MaxEntries)
+}
+
+// FileEvents are counted likewise.
+type FileEvents []FileEvent
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (e *FileEvents) UnmarshalJSON(data []byte) error {
+	return decodeAtMost(data, (*[]FileEvent)(e), MaxReplyBytes/eventBytes)
+}
+
+func decodeAtMost[T any](data []byte, e *[]T, limit int) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if first, err := decoder.Token(); err != nil || first != json.Delim('[') {
 		return errors.New("entries must be a list")
 	}
 	for *e = nil; decoder.More(); {
-		if len(*e) == maxEntries {
+		if len(*e) == limit {
 			return errors.New("there are too many entries")
 		}
-		*e = append(*e, Entry{})
+		*e = append(*e, *new(T))
 		if err := decoder.Decode(&(*e)[len(*e)-1]); err != nil {
 			return err
 		}
@@ -105,6 +162,16 @@ type FileEvent struct {
 	Entry  *Entry `json:"entry,omitempty"`
 	Change string `json:"change,omitempty"`
 	Path   []byte `json:"path,omitempty"`
+	// Changed is the file as it was just afterwards, if that was asked for and it was still there.
+	Changed *Entry `json:"changed,omitempty"`
+}
+
+// WireSize is about what a change takes as JSON, and in memory.
+func (e FileEvent) WireSize() int {
+	if e.Changed != nil {
+		return eventBytes + len(e.Path) + e.Changed.WireSize()
+	}
+	return eventBytes + len(e.Path)
 }
 
 // The changes of a FileEvent.
@@ -114,9 +181,11 @@ const (
 	ChangeAttributes = "attributes"
 	ChangeRemove     = "remove"
 	ChangeGap        = "gap"
+	// ChangeRename is of the old name, and comes only with Detail.
+	ChangeRename = "rename"
 )
 
-// Changes lists them all.
+// Changes lists those that any watch can give.
 var Changes = []string{ChangeCreate, ChangeWrite, ChangeAttributes, ChangeRemove, ChangeGap}
 
 // Span is the bytes that a read's Offset and Length take of a file of this size.

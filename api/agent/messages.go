@@ -31,6 +31,9 @@ type Request struct {
 	Connect  *Connect  `json:"connect,omitempty"`
 	Usage    *struct{} `json:"usage,omitempty"`
 
+	Find      *Selector      `json:"find,omitempty"`
+	Processes *ListProcesses `json:"processes,omitempty"`
+
 	// Data is standard input for Start and Input, or part of an upload. It travels outside the JSON.
 	Data []byte `json:"-"`
 }
@@ -109,6 +112,12 @@ type Start struct {
 	Follow bool `json:"follow,omitempty"`
 	// Unlisted commands are forgotten when they end.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Tag is a name for a Selector to find it by.
+	Tag string `json:"tag,omitempty"`
+	// FromHome starts a relative Cwd, and ~, at the user's home and not at the template's folder.
+	FromHome bool `json:"from_home,omitempty"`
+	// BaseEnv gives way to the sandbox's variables and to Env.
+	BaseEnv map[string]string `json:"base_env,omitempty"`
 }
 
 // Target names a command.

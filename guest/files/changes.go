@@ -54,6 +54,13 @@ func (r request) mkdir() (agent.FileResult, error) {
 	return described(r.path)
 }
 
+func (r request) newFolder() (agent.FileResult, error) {
+	if info, err := os.Stat(r.path); err == nil && info.IsDir() {
+		return agent.FileResult{}, syscall.EEXIST
+	}
+	return r.mkdir()
+}
+
 func (r request) move() (agent.FileResult, error) {
 	to, flags := r.resolve(r.To), uint(unix.RENAME_NOREPLACE)
 	if r.Force {
@@ -72,7 +79,7 @@ func (r request) move() (agent.FileResult, error) {
 	case err != nil:
 		return agent.FileResult{}, &os.LinkError{Op: "move", Old: r.path, New: to, Err: err}
 	}
-	return described(to)
+	return r.described(to)
 }
 
 func (r request) remove() (result agent.FileResult, _ error) {

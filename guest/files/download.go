@@ -92,22 +92,22 @@ func (r request) read(send func(agent.Frame) error) error {
 	return err
 }
 
-func (r request) requireFolder(send func(agent.Frame) error, then func() error) error {
+func (r request) requireFolder() (agent.Entry, error) {
 	info, err := os.Stat(r.path)
-	if err == nil && !info.IsDir() {
-		err = agent.Errorf(agent.CodeWrongFileType, "%s is not a folder", r.path)
-	}
-	if err == nil {
-		err = then()
-	}
 	if err != nil {
-		return err
+		return agent.Entry{}, err
+	} else if !info.IsDir() {
+		return agent.Entry{}, agent.Errorf(agent.CodeWrongFileType, "%s is not a folder", r.path)
 	}
-	return announce(send, newOwners().describe(r.path, info))
+	return newOwners().describe(r.path, info), nil
 }
 
 func (r request) pack(send func(agent.Frame) error) error {
-	if err := r.requireFolder(send, func() error { return nil }); err != nil {
+	folder, err := r.requireFolder()
+	if err == nil {
+		err = announce(send, folder)
+	}
+	if err != nil {
 		return err
 	}
 	return tarball.Pack(&frames{send: send}, r.path)

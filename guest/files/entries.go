@@ -61,22 +61,29 @@ func described(path string) (agent.FileResult, error) {
 	return agent.FileResult{Entries: []agent.Entry{newOwners().describe(path, info)}}, nil
 }
 
-// list holds only a page of names at a time, however large the folder.
-func (r request) list() (result agent.FileResult, _ error) {
-	dir, err := os.OpenFile(r.path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+// namesAfter holds only a page of names at a time, however large the folder.
+func namesAfter(path, after string, limit int64) (first []string, _ error) {
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
-		return result, err
+		return nil, err
 	}
 	defer dir.Close()
-	var first []string
 	for err == nil {
 		var names []string
 		names, err = dir.Readdirnames(namesAtOnce)
-		first = append(first, slices.DeleteFunc(names, func(name string) bool { return name <= string(r.To) })...)
+		first = append(first, slices.DeleteFunc(names, func(name string) bool { return name <= after })...)
 		slices.Sort(first)
-		first = first[:min(int64(len(first)), r.Length+1)]
+		first = first[:min(int64(len(first)), limit)]
 	}
 	if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return first, nil
+}
+
+func (r request) list() (result agent.FileResult, _ error) {
+	first, err := namesAfter(r.path, string(r.To), r.Length+1)
+	if err != nil {
 		return result, err
 	}
 	size, owners := 0, newOwners()

@@ -19,12 +19,13 @@ import (
 // maxRemembered is how many finished changes are known by their tokens.
 const maxRemembered = 1024
 
-// Server holds the uploads in progress, and the outcomes of the latest changes.
+// Server holds the uploads in progress, the watchers, and the outcomes of the latest changes.
 type Server struct {
 	mu       sync.Mutex
 	uploads  map[string]*upload
 	outcomes map[string]func() (agent.FileResult, error)
 	tokens   []string
+	watchers watchers
 }
 
 // request is an agent.File with its user and its path resolved.
@@ -56,9 +57,19 @@ func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) erro
 	r.path = r.resolve(file.Path)
 	switch file.Verb {
 	case agent.FileStat:
-		result, err = described(r.path)
+		result, err = r.described(r.path)
 	case agent.FileList:
 		result, err = r.list()
+	case agent.FileTree:
+		result, err = r.tree()
+	case agent.FileNewFolder:
+		result, err = s.once(file.Token, r.newFolder)
+	case agent.FileAddWatcher:
+		result, err = s.once(file.Token, func() (agent.FileResult, error) { return s.watchers.add(r) })
+	case agent.FilePollWatcher:
+		result, err = s.watchers.poll(string(file.To), file.Token)
+	case agent.FileRemoveWatcher:
+		result, err = s.once(file.Token, func() (agent.FileResult, error) { return agent.FileResult{}, s.watchers.remove(string(file.To)) })
 	case agent.FileMkdir:
 		result, err = r.mkdir()
 	case agent.FileMove:

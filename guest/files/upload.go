@@ -2,7 +2,6 @@ package files
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -155,7 +154,8 @@ func (r request) beginWrite() (*upload, error) {
 		return nil, err
 	}
 	uid, gid, mode := r.account.Uid, r.account.Gid, uint32(0o644)
-	if old, err := os.Stat(path); err == nil {
+	old, err := os.Stat(path)
+	if err == nil {
 		if err := requireRegular(r.path, old); err != nil {
 			return nil, err
 		}
@@ -181,9 +181,13 @@ func (r request) beginWrite() (*upload, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), r.path)
+	if err := r.writeLabels(fd); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
 	return &upload{sink: file, discard: func() { _ = file.Close() }, commit: func() error {
 		// A link cannot replace a file, so it is renamed afterwards.
-		temporary := dir + "/.yurt-" + rand.Text()[:12]
+		temporary := dir + "/" + temporaryName(old != nil)
 		defer os.Remove(temporary)
 		if err := cmp.Or(file.Chown(int(uid), int(gid)), unix.Fchmod(fd, *cmp.Or(r.Mode, &mode)), unix.Linkat(fd, "", unix.AT_FDCWD, temporary, unix.AT_EMPTY_PATH)); err != nil {
 			return err

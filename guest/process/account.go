@@ -17,7 +17,14 @@ type Account struct {
 }
 
 // LookupAccount takes USER or USER:GROUP, each a name or a number, or "" for the template's.
+// It also takes a name after agent.IfPresent.
 func LookupAccount(spec string) (Account, error) {
+	if name, optional := strings.CutPrefix(spec, agent.IfPresent); optional {
+		if account, err := lookupUser(name); err == nil && template.User == "" {
+			return account, nil
+		}
+		spec = ""
+	}
 	name, group, grouped := strings.Cut(cmp.Or(spec, template.User), ":")
 	account, err := lookupUser(name)
 	if err != nil || !grouped {
@@ -63,6 +70,13 @@ func lookupUser(name string) (Account, error) {
 	}
 	found.Uid, found.Gid, found.Groups = ids[0], ids[1], ids[2:]
 	return found, nil
+}
+
+func (a Account) fromHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		path = "." + path[1:]
+	}
+	return relativeTo(a.Home, path)
 }
 
 func parseID(text string) (uint32, error) {

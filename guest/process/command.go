@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,6 +23,8 @@ type Command struct {
 	exited    <-chan syscall.WaitStatus
 	started   time.Time
 	keptBytes int // Guarded by the table.
+	// process is nil once the first process has ended.
+	process atomic.Pointer[agent.Process]
 
 	mu       sync.Mutex
 	status   agent.Status
@@ -75,6 +78,7 @@ func (c *Command) Resize(rows, columns uint16) error {
 func (c *Command) supervise(stopTimer, ended func()) {
 	flush := c.streams.pump(c.Log)
 	wait := <-c.exited
+	c.process.Store(nil)
 	stopTimer()
 	status := c.finalStatus(wait)
 	flush()

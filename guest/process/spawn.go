@@ -56,7 +56,7 @@ func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
 		streams.closeOwnEnds()
 		return nil, err
 	}
-	return &Command{
+	command := &Command{
 		Log:     output.NewLog(t.outputLimit),
 		id:      spec.ID,
 		streams: streams,
@@ -65,7 +65,9 @@ func (t *Table) spawn(spec agent.Start, stdin []byte) (*Command, error) {
 		started: started,
 		cgroup:  group,
 		status:  agent.Status{ID: spec.ID, Summary: summarize(spec), Terminal: spec.Terminal, PID: pid, StartedAt: started.UnixNano()},
-	}, nil
+	}
+	command.process.Store(record(pid, plan.argv, spec))
+	return command, nil
 }
 
 func (t *Table) resolve(spec agent.Start) (plan, error) {
@@ -83,12 +85,16 @@ func (t *Table) resolve(spec agent.Start) (plan, error) {
 			env[name] = value
 		}
 	}
+	maps.Copy(env, spec.BaseEnv)
 	maps.Copy(env, t.env)
 	maps.Copy(env, spec.Env)
 
 	p := plan{argv: spec.Argv, account: account}
 	for name, value := range env {
 		p.env = append(p.env, name+"="+value)
+	}
+	if spec.FromHome && spec.Cwd != "" {
+		spec.Cwd = account.fromHome(spec.Cwd)
 	}
 	if p.cwd, err = workingDirectory(spec.Cwd, account.Start()); err != nil {
 		return plan{}, err

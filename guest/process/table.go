@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxRunning  = 256
+	maxRunning  = agent.MaxRunning
 	maxFinished = 4096
 	maxListed   = 256
 
