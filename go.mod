@@ -3,6 +3,7 @@ module github.com/yurt-sandbox/yurt
 go 1.26.8
 
 require (
+	connectrpc.com/connect v1.21.1
 	github.com/andybalholm/brotli v1.3.0
 	github.com/bufbuild/protocompile v0.14.1
 	github.com/cavaliergopher/cpio v1.0.1

@@ -27,13 +27,8 @@ func (s *Service) RunCommand(ctx context.Context, caller Caller, sandbox string,
 	if err != nil {
 		return api.Command{}, err
 	}
-	start := agent.Start{
-		ID: once.Subject, Shell: run.Cmd, Argv: run.Argv, Cwd: run.Cwd, Env: run.Env, User: run.User,
-		Timeout: seconds(run.TimeoutSeconds), OpenStdin: run.OpenStdin, Follow: sink != nil,
-	}
-	if size := run.Terminal; size != nil {
-		start.Terminal, start.Rows, start.Columns = true, size.Rows, size.Columns
-	}
+	start := startOf(once.Subject, run)
+	start.Follow = sink != nil
 	stdin := append([]byte(run.Stdin), run.StdinBase64...)
 	if sink != nil {
 		f := &follower{guest: g, id: start.ID, sink: sink, once: once}
@@ -56,6 +51,17 @@ func (s *Service) RunCommand(ctx context.Context, caller Caller, sandbox string,
 		once.finish()
 	}
 	return describeCommand(start.ID, status), err
+}
+
+func startOf(id string, run api.RunCommand) agent.Start {
+	start := agent.Start{
+		ID: id, Shell: run.Cmd, Argv: run.Argv, Cwd: run.Cwd, Env: run.Env, User: run.User,
+		Timeout: seconds(run.TimeoutSeconds), OpenStdin: run.OpenStdin,
+	}
+	if size := run.Terminal; size != nil {
+		start.Terminal, start.Rows, start.Columns = true, size.Rows, size.Columns
+	}
+	return start
 }
 
 // FollowCommand passes a command's output from offset to sink until it ends.

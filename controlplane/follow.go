@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,8 @@ type follower struct {
 	stdin   []byte
 	started *api.Command
 	offset  uint64
+	// patience, if set, replaces stallLimit.
+	patience time.Duration
 }
 
 func (f *follower) run(ctx context.Context) (api.Command, error) {
@@ -75,7 +78,7 @@ func (f *follower) attach(ctx context.Context, guest agent.Client) (agent.Status
 	defer detach(nil)
 	// A stalled sink stays blocked here, but the guest is let go at once.
 	deliver := func(write func() error) error {
-		timer := time.AfterFunc(stallLimit, func() { detach(errStalled) })
+		timer := time.AfterFunc(cmp.Or(f.patience, stallLimit), func() { detach(errStalled) })
 		err := write()
 		f.guest.heardAt = time.Now()
 		if inTime := timer.Stop(); err != nil {

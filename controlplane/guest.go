@@ -48,6 +48,8 @@ type guest struct {
 	keepalive func() error
 	// attached is set once the guest has confirmed the command that the call follows.
 	attached bool
+	// endsWithSleep ends an attached call when the sandbox is put to sleep on purpose.
+	endsWithSleep bool
 }
 
 // callerError marks a failure on the caller's side, which no retry mends.
@@ -116,6 +118,8 @@ func (g *guest) awaitRunning(ctx context.Context) error {
 				g.row, g.heardAt = row, time.Now()
 			}
 			return nil
+		case g.endsWithSleep && (goalOf(row) == api.StatePaused || goalOf(row) == api.StateSuspended):
+			return api.Problemf(api.CodeSandboxSuspended, "sandbox %s was %s during this call", row.ID, goalOf(row))
 		case !row.State.HasVM() && row.State != api.StateSuspended && row.State != api.StateRestoring:
 			return notRunning(row)
 		case g.keepalive != nil && time.Since(told) > agent.KeepaliveInterval:

@@ -30,6 +30,8 @@ type Upload struct {
 	Content io.Reader
 	// Size is -1 if it is not known.
 	Size int64
+	// Labels are for a file, and not for a tar.
+	Labels agent.Labels
 }
 
 // Upload writes a file whole or not at all, or unpacks a tar. It goes on across a
@@ -51,6 +53,7 @@ func (s *Service) upload(ctx context.Context, caller Caller, sandbox string, ver
 		}
 	}()
 
+	file.Labels = upload.Labels
 	size := int64(partBytes)
 	if file.Length = max(0, upload.Size); upload.Size >= 0 && upload.Size < size {
 		size = upload.Size + 1
@@ -183,24 +186,38 @@ func (s *Service) WatchFiles(ctx context.Context, caller Caller, sandbox string,
 	if err != nil {
 		return err
 	}
+	file.Force = recursive
+	return g.watch(ctx, file, sink.Keepalive, func(event agent.FileEvent) error {
+		if event.Entry != nil {
+			return sink.Watching(describeFile(*event.Entry))
+		}
+		return sink.Change(api.Change{Type: event.Change, Path: string(event.Path)})
+	})
+}
+
+// watch gives take the folder's Entry once, and then changes. A broken connection is a gap.
+func (g *guest) watch(ctx context.Context, file agent.File, keepalive func() error, take func(agent.FileEvent) error) error {
 	pass := func(err error) error {
 		if err != nil {
 			return callerError{err}
 		}
 		return g.heard()
 	}
-	file.Force, g.keepalive = recursive, sink.Keepalive
-	stream := agent.Stream{Keepalive: func() error { return pass(sink.Keepalive()) }, File: func(event agent.FileEvent) error {
+	g.keepalive = keepalive
+	stream := agent.Stream{Keepalive: func() error { return pass(keepalive()) }, File: func(event agent.FileEvent) error {
 		switch {
 		case event.Entry != nil && g.attached:
-			return pass(sink.Change(api.Change{Type: agent.ChangeGap, Path: string(event.Entry.Path)}))
+			event = agent.FileEvent{Change: agent.ChangeGap, Path: event.Entry.Path}
 		case event.Entry != nil:
 			g.attached = true
-			return pass(sink.Watching(describeFile(*event.Entry)))
-		case !g.attached || !slices.Contains(agent.Changes, event.Change):
+		case !g.attached || !knownChange(event.Change, file.Detail):
 			return errors.Join(agent.ErrProtocol, errors.New("a change is malformed"))
 		}
-		return pass(sink.Change(api.Change{Type: event.Change, Path: string(event.Path)}))
+		return pass(take(event))
 	}}
 	return g.call(ctx, func(guest agent.Client) error { _, err := guest.File(ctx, file, nil, stream); return err })
+}
+
+func knownChange(change string, detail bool) bool {
+	return slices.Contains(agent.Changes, change) || detail && change == agent.ChangeRename
 }
