@@ -8,12 +8,6 @@ import (
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
-// A tree is answered whole, so it is held in memory.
-const (
-	maxTreeEntries = 100_000
-	maxTreeBytes   = 64 << 20
-)
-
 // entry makes a request whose answer is one entry, with the details that an api.File lacks.
 func (s *Service) entry(ctx context.Context, caller Caller, sandbox string, verb agent.FileVerb, place api.Place, to string) (agent.Entry, error) {
 	g, file, err := s.files(ctx, caller, sandbox, verb, place, "")
@@ -46,20 +40,19 @@ func (s *Service) MoveEntry(ctx context.Context, caller Caller, sandbox string, 
 	return s.entry(ctx, caller, sandbox, agent.FileMove, place, to)
 }
 
-// Tree lists a folder to a depth, by name, with each folder before what is in it.
-func (s *Service) Tree(ctx context.Context, caller Caller, sandbox string, place api.Place, depth int) (entries []agent.Entry, _ error) {
+// Tree gives take what is in a folder to a depth, by name, with each folder before what is in it.
+func (s *Service) Tree(ctx context.Context, caller Caller, sandbox string, place api.Place, depth int, take func(agent.Entry) error) error {
 	g, file, err := s.files(ctx, caller, sandbox, agent.FileTree, place, "")
 	file.Depth, file.Length = depth, agent.MaxEntries
-	for size, more := 0, true; more && err == nil; {
+	for more := true; more && err == nil; {
 		var page agent.FileResult
 		page, err = g.file(ctx, file, nil)
 		for _, entry := range page.Entries {
-			entries, size = append(entries, entry), size+entry.WireSize()
-		}
-		if len(entries) > maxTreeEntries || size > maxTreeBytes {
-			return nil, api.Problemf(api.CodeTooLarge, "the list is over the limit of %d entries or %d bytes; ask for less depth, or for a folder within", maxTreeEntries, maxTreeBytes)
+			if err == nil {
+				err = cmp.Or(take(entry), g.heard())
+			}
 		}
 		file.To, more = page.Last, page.More && len(page.Entries) > 0
 	}
-	return entries, err
+	return err
 }

@@ -119,22 +119,26 @@ func (p *Process) Resize(ctx context.Context, size api.TerminalSize) error {
 	return p.call(ctx, func(guest agent.Client) error { return guest.Resize(ctx, resize) })
 }
 
-// Processes lists the running commands as they were asked for, by pid.
-func (s *Service) Processes(ctx context.Context, caller Caller, sandbox string) (all []agent.Process, _ error) {
+// Processes gives take the running commands as they were asked for, by pid.
+func (s *Service) Processes(ctx context.Context, caller Caller, sandbox string, take func(agent.Process) error) error {
 	g, err := s.guest(ctx, caller, sandbox)
 	for after, more := 0, true; more && err == nil; {
 		var page agent.ProcessPage
-		err = g.call(ctx, func(guest agent.Client) (err error) { page, err = guest.Processes(ctx, after); return err })
+		if err := g.call(ctx, func(guest agent.Client) (err error) { page, err = guest.Processes(ctx, after); return err }); err != nil {
+			return err
+		}
 		for _, process := range page.Processes {
-			// Twice the limit, since commands end and start between pages.
-			if process.PID <= after || len(process.Argv) == 0 || process.Size() > agent.MaxProcessBytes || len(all) == 2*agent.MaxRunning {
-				return nil, errGuestProtocol
+			if process.PID <= after || len(process.Argv) == 0 {
+				return errGuestProtocol
 			}
-			all, after = append(all, process), process.PID
+			if err := cmp.Or(take(process), g.heard()); err != nil {
+				return err
+			}
+			after = process.PID
 		}
 		more = page.More && len(page.Processes) > 0
 	}
-	return all, err
+	return err
 }
 
 // Ping succeeds if the sandbox's agent answers. Like any call to it, it is activity, and may wake the sandbox.

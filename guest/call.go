@@ -87,7 +87,7 @@ func (c call) run(r agent.Request) (any, error) {
 			return nil, command.Resize(r.Resize.Rows, r.Resize.Columns)
 		})
 	default:
-		return nil, agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
+		return nil, agent.ErrUnknownOperation
 	}
 }
 

@@ -156,7 +156,9 @@ func (c Client) call(ctx context.Context, request Request, stream Stream, result
 		}
 	})
 	if err == nil && refusal != nil {
-		refusal.Message = Printable(refusal.Message, 1024)
+		if refusal.Message = Printable(refusal.Message, 1024); refusal.Message == ErrUnknownOperation.Message {
+			refusal.Message += olderAgentAdvice
+		}
 		return refusal
 	}
 	return err

@@ -11,9 +11,9 @@ type Defaults struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// IfPresent, before a user's name, asks for the template's user if it has one, else for
-// that account if the guest has it, else for root.
-const IfPresent = "?"
+// UsualUser, in place of a name, asks for the template's user if it has one, else for the
+// account "user" if the guest has that, else for root. No account or group can be so named.
+const UsualUser = ":usual:"
 
 // WholeFileRecord is a PAX record on an entry that a FileCopy's source named by itself,
 // as against one from within a folder. It takes the destination's name, unless that is a folder.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -214,7 +215,7 @@ func JSONFrame(kind Kind, message any) Frame {
 
 // Frame encodes the request: the JSON's length, the JSON, and then Data.
 func (r Request) Frame() Frame {
-	header, _ := json.Marshal(r)
+	header, _ := json.Marshal(r.onWire())
 	return newFrame(KindRequest, binary.BigEndian.AppendUint32(nil, uint32(len(header))), header, r.Data)
 }
 
@@ -228,9 +229,11 @@ func ParseRequest(f Frame) (Request, error) {
 	if size > len(rest) {
 		return Request{}, fmt.Errorf("%w: a request is cut short", ErrProtocol)
 	}
-	request := Request{Data: rest[size:]}
-	if err := json.Unmarshal(rest[:size], &request); err != nil {
+	var wire wireRequest
+	if err := json.Unmarshal(rest[:size], &wire); err != nil {
 		return Request{}, fmt.Errorf("%w: %w", ErrProtocol, err)
 	}
-	return request, nil
+	request := cmp.Or(wire.Extended, &wire.Request)
+	request.Data = rest[size:]
+	return *request, nil
 }

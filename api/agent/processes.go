@@ -3,8 +3,6 @@ package agent
 import "context"
 
 const (
-	// MaxRunning is how many commands a guest runs at once.
-	MaxRunning = 256
 	// MaxProcessBytes bounds a Process's Size. What is beyond it is left out.
 	MaxProcessBytes = 64 << 10
 	// TextOverhead is charged for each string, so that empty ones are not free.
@@ -45,8 +43,16 @@ type ListProcesses struct {
 
 // ProcessPage is in the order of pids.
 type ProcessPage struct {
-	Processes []Process `json:"processes"`
+	Processes Processes `json:"processes,omitempty"`
 	More      bool      `json:"more,omitempty"`
+}
+
+// Processes are counted as they are decoded, as Entries are.
+type Processes []Process
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Processes) UnmarshalJSON(data []byte) error {
+	return decodeAtMost(data, (*[]Process)(p), MaxEntries)
 }
 
 // Find describes a running command.

@@ -11,12 +11,15 @@ import (
 )
 
 const (
+	// KeyUnknown and KeyEndedWithSandbox are among the reasons that Ended gives.
+	KeyUnknown, KeyEndedWithSandbox = "is unknown", "has ended with its sandbox"
+
 	// whyKeyEnded is '' while the key or token k works.
 	whyKeyEnded = ` CASE
 		WHEN k.revoked_at IS NOT NULL THEN 'has been revoked'
 		WHEN k.expires_at <= now() THEN 'has expired'
 		WHEN k.sandbox_id IS NULL THEN ''
-		WHEN EXISTS (SELECT FROM sandboxes WHERE id = k.sandbox_id AND state IN ('deleting', 'deleted')) THEN 'has ended with its sandbox'
+		WHEN EXISTS (SELECT FROM sandboxes WHERE id = k.sandbox_id AND state IN ('deleting', 'deleted')) THEN '` + KeyEndedWithSandbox + `'
 		WHEN EXISTS (SELECT FROM api_keys maker WHERE maker.id = k.created_by AND maker.revoked_at IS NOT NULL) THEN 'has been revoked with the key that made it'
 		ELSE '' END `
 	keyWorks = ` (` + whyKeyEnded + `= '') `
@@ -83,7 +86,7 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (Identity, erro
 func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity, error) {
 	// Previews know a key by its prefix, and keep it from guests.
 	if secret = standardKey(secret); !strings.HasPrefix(secret, keyPrefix) {
-		return Identity{}, KeyEnded("is unknown")
+		return Identity{}, KeyEnded(KeyUnknown)
 	}
 	row, err := one[struct {
 		Identity
@@ -91,7 +94,7 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		Rates []*int64
 		Spent int
 		Wait  time.Duration
-	}](ctx, s.db, KeyEnded("is unknown"), `
+	}](ctx, s.db, KeyEnded(KeyUnknown), `
 		WITH found AS MATERIALIZED (
 			SELECT o.id AS org, p.id AS project, k.id, k.role, k.sandbox_id, k.expires_at,`+whyKeyEnded+`AS ended,
 				least((p.quota->>'memory_mb')::bigint, (o.quota->>'memory_mb')::bigint) AS memory,
@@ -123,7 +126,7 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 // Ended gives, for those of the keys and tokens that no longer work, the reason.
 func (s *Store) Ended(ctx context.Context, ids []string) (map[string]string, error) {
 	rows, err := all[struct{ ID, Why string }](ctx, s.db, `
-		SELECT given, CASE WHEN k.id IS NULL THEN 'is unknown' ELSE`+whyKeyEnded+`END FROM unnest($1::text[]) given LEFT JOIN api_keys k ON k.id = given`, ids)
+		SELECT given, CASE WHEN k.id IS NULL THEN '`+KeyUnknown+`' ELSE`+whyKeyEnded+`END FROM unnest($1::text[]) given LEFT JOIN api_keys k ON k.id = given`, ids)
 	ended := map[string]string{}
 	for _, row := range rows {
 		if row.Why != "" {

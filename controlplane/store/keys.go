@@ -43,6 +43,11 @@ func NewID(kind string) string { return kind + strings.ToLower(rand.Text()[:20])
 
 func bareKey(secret string) string { return strings.TrimPrefix(secret, keyPrefix) }
 
+// IsToken reports whether a secret has the form of a sandbox's token.
+func IsToken(secret string) bool {
+	return strings.HasPrefix(secret, tokenPrefix) && len(secret) == len(tokenPrefix)+2*secretBytes
+}
+
 // standardKey undoes api.E2BKey. Tokens have no second spelling.
 func standardKey(secret string) string {
 	if bare, ok := strings.CutPrefix(secret, e2bPrefix); ok && !strings.Contains(bare, "_") {

@@ -89,7 +89,7 @@ func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) erro
 	case agent.FileAbort:
 		s.abort(file.Token)
 	default:
-		err = agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
+		err = agent.ErrUnknownOperation
 	}
 	return result, refusal(r.path, err)
 }

@@ -17,10 +17,10 @@ type Account struct {
 }
 
 // LookupAccount takes USER or USER:GROUP, each a name or a number, or "" for the template's.
-// It also takes a name after agent.IfPresent.
+// It also takes agent.UsualUser.
 func LookupAccount(spec string) (Account, error) {
-	if name, optional := strings.CutPrefix(spec, agent.IfPresent); optional {
-		if account, err := lookupUser(name); err == nil && template.User == "" {
+	if spec == agent.UsualUser {
+		if account, err := lookupUser("user"); err == nil && template.User == "" {
 			return account, nil
 		}
 		spec = ""

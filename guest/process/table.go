@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxRunning  = agent.MaxRunning
+	maxRunning  = 256
 	maxFinished = 4096
 	maxListed   = 256
 

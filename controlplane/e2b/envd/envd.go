@@ -21,7 +21,6 @@ const (
 	// TokenHeader carries a sandbox's token, which alone says whose sandbox a request is for.
 	TokenHeader   = "X-Access-Token"
 	sandboxHeader = "E2b-Sandbox-Id"
-	defaultUser   = agent.IfPresent + "user"
 )
 
 // Patterns are what a mux must pass to the Handler.
@@ -101,19 +100,7 @@ func (s *server) admit(r *http.Request, action controlplane.Action) (controlplan
 	if token == "" {
 		return controlplane.Admission{}, api.Problemf(api.CodeUnauthorized, "send the sandbox's token as %s, or use a signed URL", TokenHeader)
 	}
-	admission, err := s.service.Admit(r.Context(), token, action, "")
-	switch named := r.Header.Get(sandboxHeader); {
-	case err != nil:
-		return admission, err
-	case admission.Caller.Sandbox == "":
-		err = api.Problemf(api.CodeUnauthorized, "%s takes the token that came with the sandbox, and not an API key", TokenHeader)
-	case named != "" && named != admission.Caller.Sandbox:
-		err = api.Problemf(api.CodeUnauthorized, "this token is not for sandbox %.64q", named)
-	default:
-		return admission, nil
-	}
-	admission.Done()
-	return controlplane.Admission{}, err
+	return s.service.AdmitByToken(r.Context(), token, action, r.Header.Get(sandboxHeader))
 }
 
 func userOf(r *http.Request) string {
@@ -125,7 +112,7 @@ func userOf(r *http.Request) string {
 	if name := query.Get("username"); name != "" {
 		return name
 	}
-	return defaultUser
+	return agent.UsualUser
 }
 
 // place leaves an empty path empty, for the service to refuse.

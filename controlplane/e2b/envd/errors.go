@@ -65,10 +65,9 @@ func translate(problem api.Problem) failure {
 	return f
 }
 
-func (s *server) explain(ctx context.Context, w http.ResponseWriter, r *http.Request, err error) failure {
+func (s *server) explain(ctx context.Context, w http.ResponseWriter, err error) failure {
 	problem := edge.Problem(ctx, w.Header(), s.log, err)
-	// A deleted sandbox's token is in time forgotten, and is_running must still say no.
-	if controlplane.EndedWithSandbox(&problem) || r.URL.Path == "/health" && controlplane.UnknownKey(&problem) {
+	if controlplane.EndedWithSandbox(&problem) {
 		problem.Code = api.CodeSandboxNotFound
 	}
 	return translate(problem)
@@ -86,14 +85,14 @@ func (s *server) rpcError(ctx context.Context, c call, err error) error {
 	if _, coded := errors.AsType[*connect.Error](err); coded && api.CodeOf(context.Cause(ctx)) == "" {
 		return err
 	}
-	f := s.explain(ctx, c.w, c.Request, err)
+	f := s.explain(ctx, c.w, err)
 	return connect.NewError(f.code, errors.New(f.Message))
 }
 
 var errTimedOut = connect.NewError(connect.CodeDeadlineExceeded, errors.New("the call's time limit has passed"))
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
-	f := s.explain(r.Context(), w, r, err)
+	f := s.explain(r.Context(), w, err)
 	if r.ContentLength < 0 {
 		// Or the server would wait for the rest of a stream before it answered.
 		w.Header().Set("Connection", "close")

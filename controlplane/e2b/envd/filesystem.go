@@ -16,7 +16,7 @@ func (s *server) routeFilesystem() {
 	unary(s, filesystemService+"Stat", "statFile", s.stat)
 	unary(s, filesystemService+"MakeDir", "makeDirectory", s.makeDir)
 	unary(s, filesystemService+"Move", "moveFile", s.move)
-	unary(s, filesystemService+"ListDir", "listFiles", s.listDir)
+	listing(s, filesystemService+"ListDir", "listFiles", "entries", s.listDir)
 	unary(s, filesystemService+"Remove", "removeFile", s.remove)
 }
 
@@ -91,17 +91,10 @@ type listRequest struct {
 	Depth uint32 `json:"depth"`
 }
 
-type entryList struct {
-	Entries []entryInfo `json:"entries"`
-}
-
-func (s *server) listDir(ctx context.Context, c call, in *listRequest) (entryList, error) {
-	entries, err := s.service.Tree(ctx, c.caller, c.sandbox, c.placeOrStart(in.Path), int(max(1, in.Depth)))
-	list := entryList{make([]entryInfo, len(entries))}
-	for i, entry := range entries {
-		list.Entries[i] = describeEntry(entry)
-	}
-	return list, err
+func (s *server) listDir(ctx context.Context, c call, in *listRequest, add func(entryInfo) error) error {
+	return s.service.Tree(ctx, c.caller, c.sandbox, c.placeOrStart(in.Path), int(max(1, in.Depth)), func(entry agent.Entry) error {
+		return add(describeEntry(entry))
+	})
 }
 
 func (s *server) remove(ctx context.Context, c call, in *pathRequest) (none, error) {

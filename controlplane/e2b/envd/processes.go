@@ -13,7 +13,7 @@ import (
 func (s *server) routeProcesses() {
 	streaming(s, processService+"Start", "runCommand", s.start)
 	streaming(s, processService+"Connect", "followCommand", s.follow)
-	unary(s, processService+"List", "listCommands", s.listProcesses)
+	listing(s, processService+"List", "listCommands", "processes", s.listProcesses)
 	unary(s, processService+"Update", "resizeTerminal", s.resize)
 	unary(s, processService+"SendSignal", "signalCommand", s.signal)
 }
@@ -99,16 +99,10 @@ type processInfo struct {
 	Tag    string        `json:"tag,omitempty"`
 }
 
-type processList struct {
-	Processes []processInfo `json:"processes,omitempty"`
-}
-
-func (s *server) listProcesses(ctx context.Context, c call, _ *none) (list processList, _ error) {
-	processes, err := s.service.Processes(ctx, c.caller, c.sandbox)
-	for _, p := range processes {
-		list.Processes = append(list.Processes, processInfo{processConfig{p.Argv[0], p.Argv[1:], p.Env, p.Cwd}, uint32(p.PID), p.Tag})
-	}
-	return list, err
+func (s *server) listProcesses(ctx context.Context, c call, _ *none, add func(processInfo) error) error {
+	return s.service.Processes(ctx, c.caller, c.sandbox, func(p agent.Process) error {
+		return add(processInfo{processConfig{p.Argv[0], p.Argv[1:], p.Env, p.Cwd}, uint32(p.PID), p.Tag})
+	})
 }
 
 type updateRequest struct {

@@ -64,8 +64,8 @@ func callOf(ctx context.Context) call { return ctx.Value(callKey{}).(call) }
 // rpc lets a caller in before any of its message is read.
 func (s *server) rpc(procedure string, action controlplane.Action, handler http.Handler, body func(*call) io.Reader) {
 	s.route("POST "+procedure, action, func(ctx context.Context, c call) error {
-		if !strings.Contains(c.Header.Get("Content-Type"), "json") {
-			return invalid("Yurt supports only Connect's JSON codec, and the Content-Type is %.64q", c.Header.Get("Content-Type"))
+		if err := c.requireJSON(); err != nil {
+			return err
 		}
 		// Closing the real body would wait for the rest of it.
 		message := io.NopCloser(body(&c))
@@ -74,6 +74,13 @@ func (s *server) rpc(procedure string, action controlplane.Action, handler http.
 		handler.ServeHTTP(steadyWriter{c.w}, r)
 		return nil
 	})
+}
+
+func (c call) requireJSON() error {
+	if contentType := c.Header.Get("Content-Type"); !strings.Contains(contentType, "json") {
+		return invalid("Yurt supports only Connect's JSON codec, and the Content-Type is %.64q", contentType)
+	}
+	return nil
 }
 
 func steadyBody(c *call) io.Reader { return edge.SteadyBody(c.w, c.Request) }

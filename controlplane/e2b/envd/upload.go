@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	maxParts = 10_000
+	maxParts        = 10_000
+	maxSkippedBytes = 1 << 20
 	// maxAnswerBytes bounds the list of what was written, whose paths come from the guest.
-	maxAnswerBytes = 64 << 20
+	maxAnswerBytes = 16 << 20
 	// smallFileBytes are read ahead, since a file of a known small size takes one call to the guest and not two.
 	smallFileBytes = 256 << 10
 	// lingerLimit is how long the rest of a refused body is taken for.
@@ -88,7 +89,7 @@ func (u *uploader) receive(ctx context.Context) (err error) {
 	}
 	switch contentType, parameters, _ := mime.ParseMediaType(u.Header.Get("Content-Type")); contentType {
 	case "multipart/form-data":
-		return u.writeParts(ctx, multipart.NewReader(body, parameters["boundary"]))
+		return u.writeParts(ctx, body, parameters["boundary"])
 	case bytesType, "":
 		return u.write(ctx, u.path, body, size)
 	default:
@@ -96,7 +97,10 @@ func (u *uploader) receive(ctx context.Context) (err error) {
 	}
 }
 
-func (u *uploader) writeParts(ctx context.Context, parts *multipart.Reader) error {
+func (u *uploader) writeParts(ctx context.Context, body io.Reader, boundary string) error {
+	// What is skipped has a bound of its own, since no disk bounds it and gzip makes it cheap to send.
+	form := &io.LimitedReader{R: body, N: maxSkippedBytes}
+	parts := multipart.NewReader(form, boundary)
 	content, answerBytes := bufio.NewReaderSize(nil, smallFileBytes), 0
 	for count := 0; ; count++ {
 		part, err := parts.NextRawPart()
@@ -105,6 +109,8 @@ func (u *uploader) writeParts(ctx context.Context, parts *multipart.Reader) erro
 			return nil
 		case err == io.EOF: //nolint:errorlint // As above.
 			return invalid(`the form has no field named "file"`)
+		case err != nil && form.N == 0:
+			return api.Problemf(api.CodeTooLarge, "what comes before a file in the form is over the limit of %d bytes", maxSkippedBytes)
 		case err != nil:
 			return malformed("a multipart form", err)
 		case count == maxParts || answerBytes > maxAnswerBytes:
@@ -114,6 +120,7 @@ func (u *uploader) writeParts(ctx context.Context, parts *multipart.Reader) erro
 		case u.path != "" && len(u.written) > 0:
 			return invalid("the form has a second file, but the query names one path; only the first was written")
 		}
+		form.N = edge.MaxUploadBytes
 		content.Reset(part)
 		size := int64(-1)
 		if start, err := content.Peek(smallFileBytes); errors.Is(err, io.EOF) {
@@ -124,6 +131,7 @@ func (u *uploader) writeParts(ctx context.Context, parts *multipart.Reader) erro
 		if err := u.write(ctx, cmp.Or(u.path, pathOf(part)), content, size); err != nil {
 			return err
 		}
+		form.N = maxSkippedBytes
 		answerBytes += len(u.written[len(u.written)-1].Path) + u.labels.Size()
 	}
 }
