@@ -42,7 +42,8 @@ func committed(row store.Sandbox) bool {
 	case api.StateRestoring:
 		return true
 	case api.StateSuspending:
-		return row.Plan.Wake != nil || row.Plan.Before == ""
+		// Whether processes outlive a suspend without memory must not depend on a race.
+		return row.Plan.Wake != nil || row.Plan.Before == "" || row.Plan.DiskOnly
 	default:
 		return row.State == api.StateSuspended && row.Plan.Wake != nil
 	}

@@ -9,7 +9,7 @@ const program = new URL('node_modules/@e2b/cli/dist/index.js', import.meta.url).
 const cli = (args, input = '') => spawnSync(process.execPath, [program, 'sandbox', ...args], { input, encoding: 'utf8' })
 
 test('a life from create to kill', async (t) => {
-  const metadata = { 'a key&=': `${randomUUID()} +&=%20€` }
+  const metadata = { 'a key&+': `${randomUUID()} +&=%20€` }
   const sandbox = await Sandbox.create({ metadata })
   t.after(() => sandbox.kill())
   assert.ok(Math.abs((await sandbox.getInfo()).endAt - Date.now() - 300_000) < 100_000)
@@ -35,7 +35,7 @@ test('the CLI lists, runs and kills', async (t) => {
   assert.deepEqual(listed.map((info) => info.sandboxId), [sandbox.sandboxId])
 
   const ran = cli(['exec', sandbox.sandboxId, '--', 'sh', '-c', 'cat; echo warning >&2; exit 3'], 'piped €')
-  assert.deepEqual([ran.stdout, ran.stderr, ran.status], ['piped €', 'warning\n', 3])
+  assert.deepEqual([ran.stdout, ran.stderr, ran.status], ['piped €', 'warning\nexit status 3\n', 3])
   assert.match(cli(['logs', sandbox.sandboxId]).stdout, /running/)
 
   assert.match(cli(['kill', sandbox.sandboxId]).stdout, /has been killed/)

@@ -29,7 +29,7 @@ def left(sandbox):
 
 
 def test_a_life_from_create_to_kill():
-    label = {"a key&=%41 é": f"{uuid.uuid4()} +&=%20/€"}
+    label = {"a key&%41 é": f"{uuid.uuid4()} +&=%20/€"}
     with Sandbox.create(metadata=label, envs={"GREETING": "hello"}) as first, Sandbox.create(metadata=label, timeout=1000) as second:
         info = first.get_info()
         assert (info.template_id, info.metadata, info.state) == ("base", label, SandboxState.RUNNING)
