@@ -57,7 +57,11 @@ func (s *Service) FindProcess(ctx context.Context, caller Caller, sandbox string
 		return nil, err
 	}
 	p := &Process{guest: g}
-	return p, p.call(ctx, func(guest agent.Client) (err error) { p.status, err = guest.Find(ctx, selector); return err })
+	return p, p.find(ctx, selector)
+}
+
+func (p *Process) find(ctx context.Context, selector agent.Selector) error {
+	return p.call(ctx, func(guest agent.Client) (err error) { p.status, err = guest.Find(ctx, selector); return err })
 }
 
 func (p *Process) call(ctx context.Context, try func(agent.Client) error) error {
@@ -99,6 +103,10 @@ func (p *Process) input(ctx context.Context, data []byte, last bool) error {
 	for first := time.Now(); time.Since(first) < partPatience; {
 		began := time.Now()
 		err := p.call(ctx, func(guest agent.Client) error { return guest.Input(ctx, input, data) })
+		if api.CodeOf(err) == api.CodeStdinClosed {
+			// That it has ended, if it has, is the better answer.
+			return cmp.Or(p.find(ctx, agent.Selector{PID: p.status.PID}), err)
+		}
 		// An honest guest has waited for seconds before it says so.
 		if api.CodeOf(err) != api.CodeStdinFull || time.Since(began) < time.Second {
 			return err

@@ -2,6 +2,8 @@ package files
 
 import (
 	"bytes"
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -15,6 +17,8 @@ const (
 	watcherBytes     = 4 << 20
 	allWatchersBytes = 8 << 20
 )
+
+var gap = agent.FileEvent{Change: agent.ChangeGap}
 
 // watchers are the watches that nobody is connected to, by the token that made each.
 type watchers struct {
@@ -52,7 +56,7 @@ func (all *watchers) add(r request) (result agent.FileResult, _ error) {
 	go func() {
 		defer w.Close()
 		if w.run(nil, nil) != nil {
-			all.keep(kept, agent.FileEvent{Change: agent.ChangeGap})
+			all.keep(kept, gap)
 		}
 	}()
 	return result, nil
@@ -65,8 +69,8 @@ func (all *watchers) keep(w *watcher, event agent.FileEvent) {
 	if w.stop == nil {
 		return
 	}
-	if size := event.WireSize(); w.size+size > watcherBytes || all.size+size > allWatchersBytes {
-		event = agent.FileEvent{Change: agent.ChangeGap}
+	if w.size+event.WireSize() > watcherBytes {
+		event = gap
 	}
 	// As in inotify, a change that repeats the last one takes its place.
 	if last := len(w.waiting) - 1; last >= 0 && w.waiting[last].Change == event.Change && bytes.Equal(w.waiting[last].Path, event.Path) {
@@ -75,6 +79,16 @@ func (all *watchers) keep(w *watcher, event agent.FileEvent) {
 	}
 	all.charge(w, event.WireSize())
 	w.waiting = append(w.waiting, event)
+	if all.size > allWatchersBytes {
+		all.emptyFullest()
+	}
+}
+
+// emptyFullest keeps watchers that nobody polls from costing the others their changes.
+func (all *watchers) emptyFullest() {
+	w := slices.MaxFunc(slices.Collect(maps.Values(all.byID)), func(a, b *watcher) int { return cmp.Compare(a.size, b.size) })
+	all.charge(w, gap.WireSize()-w.size)
+	w.waiting, w.given, w.givenSize = []agent.FileEvent{gap}, nil, 0
 }
 
 func (all *watchers) charge(w *watcher, size int) { w.size, all.size = w.size+size, all.size+size }

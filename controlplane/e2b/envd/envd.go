@@ -24,12 +24,13 @@ const (
 )
 
 // Patterns are what a mux must pass to the Handler.
-var Patterns = []string{"/health", "/files", processService, filesystemService}
+var Patterns = []string{"/health", "/files", "/files/compose", "/envs", processService, filesystemService}
 
 type server struct {
 	service *controlplane.Service
 	log     *slog.Logger
 	mux     *http.ServeMux
+	routes  []string
 }
 
 // Handler serves the Patterns.
@@ -48,14 +49,13 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	return s
 }
 
-// AllowBrowsers lets any page read the answer. That gives nothing away, since no cookie counts here.
-func AllowBrowsers(header http.Header) {
-	header.Set("Access-Control-Allow-Origin", "*")
-	header.Set("Access-Control-Expose-Headers", "*")
-}
+// Routes lists what is served, each as a method and a path.
+func Routes() []string { return Handler(nil, nil).(*server).routes }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	AllowBrowsers(w.Header())
+	// Any page may read the answer. That gives nothing away, since no cookie counts here.
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Expose-Headers", "*")
 	if r.Method != http.MethodOptions {
 		s.mux.ServeHTTP(w, r)
 		return
@@ -74,12 +74,15 @@ type call struct {
 	caller  controlplane.Caller
 	sandbox string
 	user    string
+	// answer is where Connect writes, if the call goes through that.
+	answer *rpcAnswer
 	// longInput is what splitInput has kept from the message, if anything.
 	longInput io.Reader
 }
 
 // route serves a pattern to the holders of a sandbox's token.
 func (s *server) route(pattern string, action controlplane.Action, handle func(context.Context, call) error) {
+	s.routes = append(s.routes, pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		admission, err := s.admit(r, action)
 		if err != nil {

@@ -86,6 +86,10 @@ func (s *server) rpcError(ctx context.Context, c call, err error) error {
 		return err
 	}
 	f := s.explain(ctx, c.w, err)
+	if f.Status == http.StatusBadGateway && !c.answer.begun {
+		// Connect has no way to that status.
+		c.answer.instead = err
+	}
 	return connect.NewError(f.code, errors.New(f.Message))
 }
 
@@ -97,7 +101,8 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		// Or the server would wait for the rest of a stream before it answered.
 		w.Header().Set("Connection", "close")
 	}
-	if strings.HasPrefix(r.URL.Path, processService) || strings.HasPrefix(r.URL.Path, filesystemService) {
+	isRPC := strings.HasPrefix(r.URL.Path, processService) || strings.HasPrefix(r.URL.Path, filesystemService)
+	if isRPC && f.Status != http.StatusBadGateway {
 		_ = rpcErrors.Write(w, r, connect.NewError(f.code, errors.New(f.Message)))
 		return
 	}

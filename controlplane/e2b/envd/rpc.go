@@ -69,10 +69,11 @@ func (s *server) rpc(procedure string, action controlplane.Action, handler http.
 		}
 		// Closing the real body would wait for the rest of it.
 		message := io.NopCloser(body(&c))
+		c.answer = &rpcAnswer{ResponseWriter: c.w}
 		r := c.WithContext(context.WithValue(ctx, callKey{}, c))
 		r.Body = message
-		handler.ServeHTTP(steadyWriter{c.w}, r)
-		return nil
+		handler.ServeHTTP(c.answer, r)
+		return c.answer.instead
 	})
 }
 
@@ -122,12 +123,31 @@ func receiving[In any](s *server, procedure string, action controlplane.Action, 
 	}, rpcOptions), func(c *call) io.Reader { return c.Body })
 }
 
-// steadyWriter gives up on a reader that never comes back.
-type steadyWriter struct{ http.ResponseWriter }
-
-func (w steadyWriter) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(edge.WritePatience))
-	return w.ResponseWriter.Write(data)
+// rpcAnswer gives up on a reader that never comes back.
+type rpcAnswer struct {
+	http.ResponseWriter
+	begun bool
+	// instead is a failure to send in place of whatever Connect writes.
+	instead error
 }
 
-func (w steadyWriter) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
+func (a *rpcAnswer) WriteHeader(status int) {
+	if a.instead == nil {
+		a.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (a *rpcAnswer) Write(data []byte) (int, error) {
+	if a.instead != nil {
+		return len(data), nil
+	}
+	a.begun = true
+	_ = http.NewResponseController(a.ResponseWriter).SetWriteDeadline(time.Now().Add(edge.WritePatience))
+	return a.ResponseWriter.Write(data)
+}
+
+func (a *rpcAnswer) Flush() {
+	if a.instead == nil {
+		_ = http.NewResponseController(a.ResponseWriter).Flush()
+	}
+}

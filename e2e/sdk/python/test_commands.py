@@ -13,6 +13,7 @@ from e2b import (
     InvalidArgumentException,
     NotFoundException,
     PtySize,
+    SandboxException,
     TimeoutException,
 )
 
@@ -85,6 +86,17 @@ def test_streamed_input_and_its_end(shared):
     assert command.wait().stdout == "".join(f"{i}," for i in range(20))
     with pytest.raises(NotFoundException):
         shared.commands.stream_input(command.pid, ["late"])
+
+
+def test_input_that_has_nowhere_to_go(shared):
+    command = shared.commands.run("exec sleep 1000", background=True)
+    with pytest.raises(SandboxException, match="started without stdin"):
+        shared.commands.send_stdin(command.pid, "text")
+    command.kill()
+    # It ends with most of this unread.
+    command = shared.commands.run("exec head -c 1", background=True, stdin=True)
+    with pytest.raises(NotFoundException):
+        shared.commands.send_stdin(command.pid, "x" * 3_000_000)
 
 
 def test_a_terminal(shared):

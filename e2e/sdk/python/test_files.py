@@ -44,6 +44,12 @@ def test_many_files_and_their_list(shared):
     assert [entry.path.removeprefix("/tmp/many/") for entry in shared.files.list("/tmp/many", depth=3)] == ["a", "a/b", "a/b/c", *names[1:]]
 
 
+@pytest.mark.newest
+def test_a_list_of_several_pages(shared):
+    shared.commands.run("mkdir /tmp/pages; cd /tmp/pages; touch {1000..2100}")
+    assert [entry.name for entry in shared.files.list("/tmp/pages")] == [str(i) for i in range(1000, 2101)]
+
+
 def test_a_file_of_several_parts(shared):
     data = os.urandom(1_200_000) + bytes(1_200_000)
     shared.files.write("/tmp/large", io.BytesIO(data))
