@@ -79,6 +79,7 @@ func (c *Command) supervise(stopTimer, ended func()) {
 	flush := c.streams.pump(c.Log)
 	wait := <-c.exited
 	c.process.Store(nil)
+	close(c.input.ended)
 	stopTimer()
 	status := c.finalStatus(wait)
 	flush()

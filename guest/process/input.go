@@ -11,7 +11,9 @@ import (
 const (
 	// inputPatience stays under the keepalive interval, so the host waits for it.
 	inputPatience = 10 * time.Second
-	endOfFile     = "\x04"
+	// exitPatience is for a process whose input has broken, which is most often about to be reaped.
+	exitPatience = 3 * time.Second
+	endOfFile    = "\x04"
 )
 
 // input feeds a command's standard input. A write is taken whole or refused
@@ -21,6 +23,8 @@ type input struct {
 	terminal bool
 	// turn is held from when a write is accepted until the process has read it.
 	turn chan struct{}
+	// ended closes once the command's first process has.
+	ended chan struct{}
 
 	mu     sync.Mutex
 	closed bool
@@ -28,7 +32,7 @@ type input struct {
 }
 
 func startInput(s *streams, initial []byte, keepOpen bool) *input {
-	in := &input{file: s.stdin, terminal: s.terminal, turn: make(chan struct{}, 1), closed: !keepOpen}
+	in := &input{file: s.stdin, terminal: s.terminal, turn: make(chan struct{}, 1), ended: make(chan struct{}), closed: !keepOpen}
 	if len(initial) > 0 {
 		in.turn <- struct{}{}
 		go in.deliver(initial, !keepOpen)
@@ -76,7 +80,14 @@ func (in *input) deliver(data []byte, last bool) {
 	switch {
 	case err == nil && last && in.terminal:
 		_, _ = in.file.WriteString(endOfFile)
-	case err != nil || last:
+	case err != nil && !last:
+		// So that whoever is refused next can tell whether the command has ended.
+		select {
+		case <-in.ended:
+		case <-time.After(exitPatience):
+		}
+		in.abandon()
+	case last:
 		in.abandon()
 	}
 }

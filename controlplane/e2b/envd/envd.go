@@ -109,7 +109,11 @@ func (s *server) admit(r *http.Request, action controlplane.Action) (controlplan
 func userOf(r *http.Request) string {
 	query := r.URL.Query()
 	// A signature vouches for the query's user alone.
-	if name, _, _ := r.BasicAuth(); name != "" && !query.Has("signature") && !query.Has("username") {
+	if name, rest, _ := r.BasicAuth(); name != "" && !query.Has("signature") && !query.Has("username") {
+		// The SDKs put a colon after whatever they are given, which may be USER:GROUP.
+		if group, grouped := strings.CutSuffix(rest, ":"); grouped {
+			return name + ":" + group
+		}
 		return name
 	}
 	if name := query.Get("username"); name != "" {

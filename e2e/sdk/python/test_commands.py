@@ -24,6 +24,7 @@ def test_output_exit_code_and_who_runs_it(shared):
     assert failed.value.stdout == f"user /home/user a b true {shared.sandbox_id} base\n"
     assert (failed.value.stderr, failed.value.exit_code, failed.value.error) == ("no\n", 3, "exit status 3")
     assert shared.commands.run("echo $UID $PWD", user="root", cwd="~/../tmp").stdout == "0 /tmp\n"
+    assert shared.commands.run("id -un; id -gn", user="user:root").stdout == "user\nroot\n"
 
 
 def test_a_command_that_cannot_start_says_why(shared):
