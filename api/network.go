@@ -13,6 +13,30 @@ type Network struct {
 	Allow       []Rule   `json:"allow,omitempty"`
 	Deny        []Rule   `json:"deny,omitempty" doc:"A deny beats any allow."`
 	Credentials []string `json:"credentials,omitempty" doc:"Names of credentials to inject. NAME@user, or another scope, refuses one of any wider scope."`
+
+	Headers *HeaderRules `json:"headers,omitempty" readOnly:"true" doc:"The header rules that were set through E2B's API. Send them back unchanged to keep them."`
+	E2B     *E2BLists    `json:"e2b,omitempty" readOnly:"true" doc:"What allow and deny were translated from, until they are next set."`
+}
+
+// HeaderRules is all that is not secret of the headers that a sandbox's requests get.
+type HeaderRules struct {
+	// ID names their values in Vault, which never change.
+	ID    string        `json:"id"`
+	Hosts []HostHeaders `json:"hosts" nullable:"false"`
+}
+
+// HostHeaders names the headers that a host gets, and the secrets in their values.
+type HostHeaders struct {
+	Host    string   `json:"host"`
+	Names   []string `json:"names,omitempty"`
+	Secrets []string `json:"secrets,omitempty"`
+}
+
+// E2BLists is a policy in E2B's terms, where an allow beats a deny.
+type E2BLists struct {
+	AllowOut   []string `json:"allow_out,omitempty"`
+	DenyOut    []string `json:"deny_out,omitempty"`
+	NoInternet bool     `json:"no_internet,omitempty"`
 }
 
 // Ceiling bounds the Network of every sandbox in an organisation or a project.
@@ -39,6 +63,8 @@ type Rule struct {
 	// Paths are patterns in which * stands for any text.
 	Paths []string `json:"paths,omitzero"`
 	TLS   TLSMode  `json:"tls,omitempty"`
+	// ByName makes an allow of addresses also admit any name that resolves to one.
+	ByName bool `json:"by_name,omitempty"`
 }
 
 // Hosts makes a Rule of each host.
@@ -54,7 +80,7 @@ type ruleObject Rule
 
 // MarshalJSON implements json.Marshaler.
 func (r Rule) MarshalJSON() ([]byte, error) {
-	if r.Methods == nil && r.Paths == nil && r.TLS == "" {
+	if r.Methods == nil && r.Paths == nil && r.TLS == "" && !r.ByName {
 		return json.Marshal(r.Host)
 	}
 	return json.Marshal(ruleObject(r))
@@ -70,9 +96,9 @@ func (r *Rule) UnmarshalJSON(data []byte) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode((*ruleObject)(r))
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
-		return errors.New(`a rule is a string such as "example.com", or an object with a string host, lists of methods and paths, and tls`)
+		return errors.New(`a rule is a string such as "example.com", or an object with a string host, lists of methods and paths, tls and by_name`)
 	} else if err != nil {
-		return fmt.Errorf("a rule has only host, methods, paths and tls: %s", strings.TrimPrefix(err.Error(), "json: "))
+		return fmt.Errorf("a rule has only host, methods, paths, tls and by_name: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	// An empty list would read as "none" and act as "any".
 	if r.Methods != nil && len(r.Methods) == 0 || r.Paths != nil && len(r.Paths) == 0 {

@@ -33,6 +33,7 @@ type network struct {
 	egress      *egress.Sandbox
 	revision    hostapi.Revision
 	credentials []hostapi.Credential
+	needsVault  bool
 	root        string
 	prepared    *preparation
 	unprepared  string
@@ -112,6 +113,7 @@ func (p *policies) enforce(ctx context.Context, n *network, wanted hostapi.Egres
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.egress, n.revision, n.credentials = serving, wanted.Revision, wanted.Credentials
+	n.needsVault = len(wanted.Credentials) > 0 || wanted.Headers != nil
 	if n.root == "" {
 		n.root = wanted.Root
 	}
@@ -156,7 +158,7 @@ func (p *policies) describe(n *network) (_ hostapi.Enforced, started bool) {
 	}
 	state := hostapi.Enforced{
 		Sandbox: n.sandbox, Revision: n.revision, Root: n.root, Unprepared: n.unprepared,
-		NeedsGrant: len(n.credentials) > 0 && n.egress.Vault.NeedsGrant(),
+		NeedsGrant: n.needsVault && n.egress.Vault.NeedsGrant(),
 	}
 	if n.prepared == nil && state.Unprepared == "" {
 		state.Unprepared = "the guest has not yet taken the gateway's root"

@@ -20,6 +20,8 @@ const (
 	distinctiveBytes = 8
 )
 
+var errNotAName = errors.New(`host must be a name such as api.github.com or *.github.com, not "*" or an address`)
+
 // binding is an api.Binding in its standard spelling, with its destination parsed.
 type binding struct {
 	api.Binding
@@ -28,6 +30,13 @@ type binding struct {
 
 func (b binding) binds(t policy.Target) bool {
 	return b.rule.CoversHost(t.Host) && t.Port == cmp.Or(b.rule.Port(), httpsPort)
+}
+
+// closerThan compares two bindings that cover one host: a name beats a wildcard, and a longer wildcard a shorter.
+func (b binding) closerThan(other binding) bool {
+	name, wildcard := b.rule.Name()
+	otherName, otherWildcard := other.rule.Name()
+	return otherWildcard && (!wildcard || len(name) > len(otherName))
 }
 
 // match returns the first binding that covers the request.
@@ -96,7 +105,7 @@ func parseDestination(given api.Binding) (policy.Rule, error) {
 	}
 	switch name, wildcard := rule.Name(); {
 	case name == "":
-		err = errors.New(`host must be a name such as api.github.com or *.github.com, not "*" or an address`)
+		err = errNotAName
 	case wildcard && openToAll(name):
 		err = fmt.Errorf("anyone can get a name under %s; write host as your own name there", name)
 	case !utf8.ValidString(strings.Join(given.Paths, " ")):

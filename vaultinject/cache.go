@@ -54,6 +54,8 @@ func (s *Session) resolve(ctx context.Context, a address) (*entry, *reading, err
 	switch {
 	case t == nil:
 		return nil, nil, noToken(a.name)
+	case e == nil && a.isSecret():
+		return nil, nil, forbidden(a.name, "has been deleted")
 	case e == nil:
 		return nil, nil, forbidden(a.name, "has been taken from this sandbox")
 	case e.held.fresh(timing):

@@ -82,17 +82,32 @@ func checkSource(set api.SetCredential) (value string, err error) {
 	case set.Vault != nil:
 		return "", nil
 	}
-	switch value, err = cleanValue(set.Value); {
+	value, err = cleanValue(set.Value)
+	return value, valueProblem("value", err)
+}
+
+// valueProblem gives an error of cleanValue its subject.
+func valueProblem(subject string, err error) error {
+	switch {
 	case errors.Is(err, errValueTooLarge):
-		return "", api.Problemf(api.CodeTooLarge, "value %v", err)
+		return api.Problemf(api.CodeTooLarge, "%s %v", subject, err)
 	case err != nil:
-		return "", invalid("value %v", err)
+		return invalid("%s %v", subject, err)
 	}
-	return value, nil
+	return nil
 }
 
 // cleanValue drops what comes along with a pasted secret. Its errors lack a subject.
 func cleanValue(raw string) (string, error) {
+	value, err := cleanLine(raw)
+	if err == nil && len(value) < minValueBytes {
+		return "", fmt.Errorf("is under %d bytes, too short to be told from other text in a reply", minValueBytes)
+	}
+	return value, err
+}
+
+// cleanLine is cleanValue for text of any length.
+func cleanLine(raw string) (string, error) {
 	const byteOrderMark = '\uFEFF'
 	value := strings.TrimFunc(raw, func(r rune) bool { return unicode.IsSpace(r) || r == byteOrderMark })
 	switch {
@@ -104,8 +119,6 @@ func cleanValue(raw string) (string, error) {
 		return "", errors.New("is not UTF-8 text; encode it as the server expects, such as in base64")
 	case strings.ContainsFunc(value, unicode.IsControl):
 		return "", errors.New("has a line break or another control character inside, which would split a header; give it as one line")
-	case len(value) < minValueBytes:
-		return "", fmt.Errorf("is under %d bytes, too short to be told from other text in a reply", minValueBytes)
 	}
 	return value, nil
 }

@@ -13,6 +13,8 @@ import (
 type Credential struct {
 	hostapi.Credential
 	bindings []binding
+	// shadows are the hosts that header rules name and that this part of them is not for.
+	shadows []binding
 }
 
 // Compile parses a credential's bindings. An expired credential compiles, so that
@@ -22,18 +24,20 @@ func Compile(c hostapi.Credential) (*Credential, error) {
 	if err := cmp.Or(CheckName(c.Name), Scope(c.Scope).check(), err); err != nil {
 		return nil, fmt.Errorf("credential %.80q: %w", c.Name, err)
 	}
-	return &Credential{c, bindings}, nil
+	return &Credential{Credential: c, bindings: bindings}, nil
 }
 
 // Binds reports whether some request to the host and port needs the secret.
 func (c *Credential) Binds(t policy.Target) bool {
-	return slices.ContainsFunc(c.bindings, func(b binding) bool { return b.binds(t) })
+	return slices.ContainsFunc(c.bindings, func(b binding) bool {
+		return b.binds(t) && !slices.ContainsFunc(c.shadows, func(other binding) bool { return other.binds(t) && other.closerThan(b) })
+	})
 }
 
 // Matches reports whether this request needs the secret.
 func (c *Credential) Matches(t policy.Target, r policy.Request) bool {
 	_, ok := match(c.bindings, t, r)
-	return ok
+	return ok && (len(c.shadows) == 0 || c.Binds(t))
 }
 
 func (c *Credential) address() address { return address{Scope(c.Scope), c.Name} }

@@ -53,13 +53,15 @@ func checkForm(given api.Binding) (api.Binding, error) {
 		return b, errors.New(`format is one short line with {secret} in it once, such as "token {secret}"`)
 	case b.Query != "" && !parameterPattern.MatchString(b.Query):
 		return b, errors.New("query is only the parameter's name, such as api_key")
-	case b.Header != "" && (!httpguts.ValidHeaderFieldName(b.Header) || len(b.Header) > 128):
+	case b.Header != "" && !validHeaderName(b.Header):
 		return b, errors.New("header is only the header's name, such as X-Api-Key; its text goes in format")
 	case slices.Contains(reservedHeaders, b.Header):
 		return b, fmt.Errorf("header cannot be %s, which HTTP itself uses; name the one that the server reads its key from", b.Header)
 	}
 	return b, nil
 }
+
+func validHeaderName(name string) bool { return httpguts.ValidHeaderFieldName(name) && len(name) <= 128 }
 
 // slot describes the part of a request that the binding fills.
 func (b binding) slot() string {

@@ -13,11 +13,13 @@ import (
 // maxAttempts bounds the fresh starts of a request whose credentials keep changing.
 const maxAttempts = 3
 
-// injection is one credential, ready to go into one request.
+// injection is one credential, header or secret, ready to go into one request.
 type injection struct {
 	*entry
 	*reading
 	binding binding
+	// text is what the binding is filled with. A secret fills nothing, since it is within a header's.
+	text Secret
 }
 
 // Inject adds the credentials to out. Each must Match the request and have been
@@ -41,9 +43,10 @@ func (s *Session) Inject(ctx context.Context, out *http.Request, t policy.Target
 			return err
 		}
 		for _, in := range injections {
-			s.traces.add(in.address, in.binding, in.value)
-			in.binding.fill(out, in.value)
-			in.binding.dropTrailer(out)
+			if s.traces.add(in.address, in.binding, in.reading); !in.isSecret() {
+				in.binding.fill(out, in.text)
+				in.binding.dropTrailer(out)
+			}
 		}
 		return nil
 	}
@@ -62,27 +65,56 @@ func (b binding) dropTrailer(out *http.Request) {
 func (s *Session) prepare(ctx context.Context, t policy.Target, r policy.Request, credentials []*Credential) ([]injection, error) {
 	injections := make([]injection, 0, len(credentials))
 	for _, c := range credentials {
-		e, held, err := s.resolve(ctx, c.address())
-		switch {
-		case err != nil:
+		if c.address().isSecret() {
+			// Only the header rules in Vault say where a secret goes.
+			continue
+		}
+		more, err := s.prepareOne(ctx, t, r, c.address())
+		if err != nil {
 			return nil, err
-		case held.refusal != nil:
-			return nil, new(*held.refusal)
-		case expired(held.terms):
-			return nil, hasExpired(c.Name)
 		}
-		b, bound := match(held.bindings, t, r)
-		if !bound {
-			return nil, forbidden(c.Name, "is not bound to this request, according to Vault")
-		}
-		for _, other := range injections {
-			if other.binding.slot() == b.slot() {
-				return nil, forbidden(other.name, fmt.Sprintf("and credential %q would both fill %s; narrow their bindings, or give the sandbox only one", c.Name, b.slot()))
+		for _, in := range more {
+			for _, other := range injections {
+				if !in.isSecret() && !other.isSecret() && other.binding.slot() == in.binding.slot() {
+					return nil, forbidden(other.name, fmt.Sprintf("and %s would both fill %s; narrow their bindings, or give the sandbox only one", Describe(c.Name), in.binding.slot()))
+				}
 			}
 		}
-		injections = append(injections, injection{e, held, b})
+		injections = append(injections, more...)
 	}
 	return injections, nil
+}
+
+func (s *Session) prepareOne(ctx context.Context, t policy.Target, r policy.Request, a address) ([]injection, error) {
+	in, err := s.obtain(ctx, a)
+	if err != nil {
+		return nil, err
+	} else if a.isHeaders() {
+		return s.prepareHeaders(ctx, t, in)
+	}
+	b, bound := match(in.bindings, t, r)
+	if !bound {
+		return nil, notBound(a.name)
+	}
+	in.binding, in.text = b, in.value
+	return []injection{in}, nil
+}
+
+func notBound(name string) *Refusal {
+	return forbidden(name, "is not bound to this request, according to Vault")
+}
+
+// obtain returns an injection that has yet to be given its binding.
+func (s *Session) obtain(ctx context.Context, a address) (injection, error) {
+	e, held, err := s.resolve(ctx, a)
+	switch {
+	case err != nil:
+	case held.refusal != nil:
+		err = new(*held.refusal)
+	case expired(held.terms):
+		err = hasExpired(a.name)
+	}
+	return injection{entry: e, reading: held}, err
 }
 
 // admit counts the request against every limit, or against none.

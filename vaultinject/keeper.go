@@ -18,7 +18,9 @@ type document struct {
 	Format int `json:"format"`
 	// Value is at the top so that `vault kv patch … value=new` rotates it.
 	Value string    `json:"value,omitempty"`
-	Terms api.Terms `json:"terms"`
+	Terms api.Terms `json:"terms,omitzero"`
+	// Headers is all that a document of header rules has.
+	Headers map[string]map[string]string `json:"headers,omitempty"`
 }
 
 // Keeper is the control plane's side of Vault. Its errors are Problems, wrapped with
@@ -48,7 +50,7 @@ func (k *Keeper) Put(ctx context.Context, owner Tenant, kind api.Scope, name str
 			return err
 		}
 	}
-	stored := object{"data": document{documentFormat, set.Value, set.Terms}}
+	stored := object{"data": document{Format: documentFormat, Value: set.Value, Terms: set.Terms}}
 	if _, err := k.client.Logical().WriteWithContext(ctx, k.mounts.dataPath(a.secretKey()), stored); err != nil {
 		return unavailable("confirm that the credential is stored", err)
 	}

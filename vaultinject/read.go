@@ -21,6 +21,8 @@ type reading struct {
 	value    Secret
 	terms    api.Terms
 	bindings []binding
+	// hosts is set, in place of those three, for header rules.
+	hosts []hostRule
 	// written is when the document last changed, by Vault's clock.
 	written time.Time
 	lease   *lease
@@ -34,6 +36,8 @@ func (s *Session) read(t *token, e *entry, current *lease) (*reading, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case e.isHeaders() || e.isSecret():
+		return r, nil
 	case expired(r.terms):
 		return nil, hasExpired(e.name)
 	case r.terms.Vault != nil:
@@ -71,6 +75,13 @@ func (s *Session) readDocument(t *token, a address) (*reading, error) {
 		return nil, err
 	case stored.Data == nil:
 		return nil, forbidden(a.name, "is not in Vault; set it again")
+	}
+	if a.isHeaders() || a.isSecret() {
+		r, err := readUnbound(a, *stored.Data)
+		if stored.Data.Format != documentFormat || err != nil {
+			return nil, unusable
+		}
+		return r, nil
 	}
 	r := &reading{value: NewSecret(stored.Data.Value), terms: stored.Data.Terms, written: stored.Metadata.Written}
 	var bindingErr, referenceErr, limitErr error

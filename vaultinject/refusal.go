@@ -21,7 +21,7 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Reason }
 
 func refuse(name string, status int, wait time.Duration, predicate string) *Refusal {
-	return &Refusal{name, status, fmt.Sprintf("credential %q %s", name, predicate), (wait + time.Second - 1).Truncate(time.Second)}
+	return &Refusal{name, status, Describe(name) + " " + predicate, (wait + time.Second - 1).Truncate(time.Second)}
 }
 
 func forbidden(name, predicate string) *Refusal {

@@ -13,7 +13,7 @@ import (
 const (
 	maxTrails      = 256
 	maxTrailValues = 4
-	maxTrailRules  = 2 * maxBindings
+	maxTrailRules  = 2 * max(maxBindings, maxHeaderHosts)
 )
 
 // traces remembers what has been sent, for as long as the Session lasts: an origin
@@ -28,6 +28,8 @@ type trail struct {
 	address address
 	rules   []policy.Rule
 	values  []*sentValue
+	// hosts is set, in place of those two, for header rules.
+	hosts []hostRule
 	// learned is the last version whose every binding is in the trail, or nil.
 	learned *int64
 }
@@ -55,19 +57,23 @@ func (all *traces) trailOf(a address) *trail {
 	return touch(&all.trails, maxTrails, &trail{address: a}, func(t *trail) bool { return t.address == a })
 }
 
-func (all *traces) add(a address, b binding, value Secret) {
+func (all *traces) add(a address, b binding, held *reading) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.trailOf(a).add(b, value)
+	all.trailOf(a).add(b, held)
 }
 
-func (all *traces) learn(e *entry, held *reading) {
+func (all *traces) learn(c *Credential, e *entry, held *reading) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	t := all.trailOf(e.address)
 	t.learned = new(e.version)
-	for _, b := range held.bindings {
-		t.add(b, held.value)
+	bindings := held.bindings
+	if len(bindings) == 0 {
+		bindings = c.bindings
+	}
+	for _, b := range bindings {
+		t.add(b, held)
 	}
 }
 
@@ -75,12 +81,24 @@ func (all *traces) knows(c *Credential) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	return slices.ContainsFunc(all.trails, func(t *trail) bool {
-		return t.address == c.address() && t.learned != nil && *t.learned == c.Version
+		// A secret goes to other hosts when the rules change, though its version does not.
+		return t.address == c.address() && t.learned != nil && *t.learned == c.Version &&
+			(!t.address.isSecret() || !slices.ContainsFunc(c.bindings, func(b binding) bool { return !slices.ContainsFunc(t.rules, b.hasHostOf) }))
 	})
 }
 
-func (t *trail) add(b binding, value Secret) {
-	touch(&t.rules, maxTrailRules, b.rule, func(r policy.Rule) bool { return r.Entry().Host == b.rule.Entry().Host })
+func (b binding) hasHostOf(r policy.Rule) bool { return r.Entry().Host == b.rule.Entry().Host }
+
+func (t *trail) add(b binding, held *reading) {
+	if t.address.isHeaders() {
+		t.hosts = held.hosts
+		return
+	}
+	touch(&t.rules, maxTrailRules, b.rule, b.hasHostOf)
+	value := held.value
+	if len(value.Reveal()) < minValueBytes {
+		return
+	}
 	sent := touch(&t.values, maxTrailValues, &sentValue{value: value}, func(v *sentValue) bool { return v.value.Reveal() == value.Reveal() })
 	if pair := b.basicPair(value); pair != "" {
 		touch(&sent.basicPairs, maxBindings, NewSecret(pair), func(p Secret) bool { return p.Reveal() == pair })
@@ -98,7 +116,7 @@ func (s *Session) Learn(ctx context.Context, host policy.Host, credentials []*Cr
 			continue
 		}
 		if e, held := s.readWithoutLease(ctx, c); held != nil && held.refusal == nil {
-			s.traces.learn(e, held)
+			s.traces.learn(c, e, held)
 		}
 	}
 }
@@ -120,13 +138,20 @@ func (s *Session) readWithoutLease(ctx context.Context, c *Credential) (*entry, 
 
 // Traces lists, sorted, what to scrub from the replies of a host on any port: the
 // last few values of each credential that has been injected or learned under a binding
-// that covers it, and the base64 of their Basic pairs. It does no I/O, and works
+// that covers it, the base64 of their Basic pairs, and what is confidential in its header rules. It does no I/O, and works
 // after Close.
 func (s *Session) Traces(t policy.Target) []string {
 	s.traces.mu.Lock()
 	defer s.traces.mu.Unlock()
 	var texts []string
 	for _, trail := range s.traces.trails {
+		for _, host := range trail.hosts {
+			if host.rule.CoversHost(t.Host) {
+				for _, part := range host.confidential {
+					texts = append(texts, part.Reveal())
+				}
+			}
+		}
 		if !slices.ContainsFunc(trail.rules, func(r policy.Rule) bool { return r.CoversHost(t.Host) }) {
 			continue
 		}

@@ -37,6 +37,7 @@ type Egress struct {
 	OrgCeiling     *api.Ceiling `json:"org_ceiling,omitempty"`
 	ProjectCeiling *api.Ceiling `json:"project_ceiling,omitempty"`
 	Credentials    []Credential `json:"credentials"`
+	Headers        *Headers     `json:"headers,omitempty"`
 	// Grant can be exchanged, briefly, for a Vault token with the sandbox's scopes.
 	Grant string `json:"grant,omitempty"`
 	// GuestWait is how long the call may wait for the guest to take its root and placeholders.
@@ -56,11 +57,21 @@ type Credential struct {
 	Terms   api.Terms `json:"terms"`
 }
 
+// Headers tells the gateway which requests get headers, and where their values are.
+// The hosts that are stored with the values have the last word.
+type Headers struct {
+	api.HeaderRules
+	// Scope is a vaultinject.Scope.
+	Scope string `json:"scope"`
+	// Secrets has the revision of each that the rules name and that exists.
+	Secrets map[string]int64 `json:"secrets,omitempty"`
+}
+
 // Revision orders a sandbox's policies.
 type Revision struct {
 	// Own counts changes to the sandbox's network.
 	Own int64 `json:"own"`
-	// Inherited counts changes to its ceilings and to credentials of the names it lists.
+	// Inherited counts changes to its ceilings, and to the credentials and secrets that it names.
 	Inherited int64 `json:"inherited"`
 }
 

@@ -26,14 +26,17 @@ type path struct {
 // findPath resolves a target, and keeps the addresses that may be dialled.
 func (s *Sandbox) findPath(ctx context.Context, target policy.Target) (path, error) {
 	rules, p := s.rules.Load(), path{target: target}
-	if refused := rules.refusesAddress(s.Network, target, netip.Addr{}); refused != nil {
-		return p, refused
+	if verdict := rules.policy.Decide(target); verdict.Action == policy.Deny {
+		return p, denied(verdict.Rule)
 	}
 	resolved, err := s.resolve(ctx, target.Host)
 	if err != nil {
 		return p, err
 	}
 	var refused *refusal
+	if len(resolved) == 0 {
+		refused = rules.refusesAddress(s.Network, target, netip.Addr{})
+	}
 	for _, address := range resolved {
 		if r := rules.refusesAddress(s.Network, target, address); r == nil {
 			p.addresses = append(p.addresses, netip.AddrPortFrom(address, target.Port))
@@ -58,7 +61,10 @@ func (s *Sandbox) dial(ctx context.Context, target policy.Target) (net.Conn, err
 	}
 	reached := p.addresses
 	judge := func(rules *Rules) *refusal {
-		for _, address := range append(slices.Clip(reached), netip.AddrPort{}) {
+		if len(reached) == 0 {
+			return rules.refusesAddress(s.Network, target, netip.Addr{})
+		}
+		for _, address := range reached {
 			if refused := rules.refusesAddress(s.Network, target, address.Addr()); refused != nil {
 				return refused
 			}

@@ -169,7 +169,7 @@ func (e *exchange) judge(rules *Rules) *refusal {
 	current := rules.credentialsFor(target, e.request)
 	for _, used := range e.credentials {
 		if !slices.ContainsFunc(current, func(c *vaultinject.Credential) bool { return c.Scope == used.Scope && c.Name == used.Name }) {
-			return &refusal{status: http.StatusForbidden, rule: fmt.Sprintf("the credential %q no longer applies", used.Name), credential: used.Name}
+			return &refusal{status: http.StatusForbidden, rule: "the " + vaultinject.Describe(used.Name) + " no longer applies", credential: used.Name}
 		}
 	}
 	return nil

@@ -31,6 +31,11 @@ func Compile(egress hostapi.Egress) (_ *Rules, err error) {
 		}
 		rules.credentials = append(rules.credentials, compiled)
 	}
+	headers, err := vaultinject.CompileHeaders(egress.Headers)
+	if err != nil {
+		return nil, err
+	}
+	rules.credentials = append(rules.credentials, headers...)
 	return rules, nil
 }
 
@@ -64,6 +69,9 @@ func (r *Rules) refusesAddress(network *upstream.Network, target policy.Target, 
 	verdict := r.policy.Decide(target)
 	if verdict.Action == policy.Deny {
 		return denied(verdict.Rule)
+	}
+	if rule := r.policy.RefusesResolution(target, address); rule != "" {
+		return denied(rule)
 	}
 	if !address.IsValid() {
 		return nil

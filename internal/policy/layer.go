@@ -50,6 +50,19 @@ func (l layer) governing(t Target) (rules []Rule) {
 	return rules
 }
 
+// byResolution lists the ranges that a name must resolve into, if only they allow it.
+func (l layer) byResolution(t Target) (rules []Rule) {
+	for _, rule := range l.allow {
+		if rule.entry.ByName && t.Host.name != "" && (rule.port == 0 || rule.port == t.Port) {
+			rules = append(rules, rule)
+		}
+	}
+	if len(rules) > 0 && len(l.governing(t)) > 0 {
+		return nil
+	}
+	return rules
+}
+
 // restricts reports whether the layer denies a target, or names it to have its
 // requests read. A rule for an address must not be a way around either.
 func (l layer) restricts(t Target) bool {
@@ -74,6 +87,8 @@ func (l layer) decide(t Target) Verdict {
 		if readable || byName && !v.Exempt {
 			v.Action = Inspect
 		}
+	} else if len(l.byResolution(t)) > 0 {
+		v.Rule, v.Named = l.owner+" allows the names that resolve to its addresses", false
 	} else if !l.open {
 		return Verdict{Rule: fmt.Sprintf("%s does not allow %s", l.owner, t)}
 	}

@@ -31,6 +31,9 @@ func parseList(list string, entries []api.Rule) ([]Rule, error) {
 		if rules[i], err = ParseRule(entry); err != nil {
 			return nil, fmt.Errorf("%s[%d] %w", list, i, err)
 		}
+		if list == "deny" && entry.ByName {
+			return nil, fmt.Errorf("deny[%d] %q: by_name belongs on an allow entry; a denied range always stops the names that resolve into it", i, entry.Host)
+		}
 		if list == "deny" && rules[i].entry.TLS != "" {
 			return nil, fmt.Errorf("deny[%d] %q: tls belongs on an allow entry", i, entry.Host)
 		}

@@ -54,6 +54,8 @@ func (l layer) offers(host Host) map[uint16]Basis {
 	}
 	for _, rule := range l.allow {
 		switch basis := rule.basis(); {
+		case rule.entry.ByName && host.name != "":
+			offer[rule.port] = max(offer[rule.port], ByStar)
 		case !rule.CoversHost(host):
 		case rule.port == 0 && rule.name != "":
 			offer[80], offer[443] = max(offer[80], basis), max(offer[443], basis)

@@ -98,7 +98,9 @@ func (p *Policy) Route(dialled Target, claimed Host) (Target, Verdict) {
 	spoken := slices.ContainsFunc(p.layers, func(l layer) bool { return l.restricts(named) }) ||
 		slices.ContainsFunc(p.layers[0].governing(named), func(r Rule) bool { return !r.everything })
 	if !spoken && dialled.Host.address.IsValid() {
-		if byAddress := p.Decide(dialled); byAddress.Action != Deny && byAddress.Basis == ByAddress {
+		byAddress := p.Decide(dialled)
+		// Under 0.0.0.0/0, an alias that the guest has kept from before a wake leads nowhere.
+		if byAddress.Action != Deny && byAddress.Basis == ByAddress && (byAddress.Named || Classify(dialled.Host.address) == Public) {
 			return dialled, byAddress
 		}
 	}
@@ -141,6 +143,17 @@ func (p *Policy) RefusesAddress(address netip.AddrPort) string {
 			if !rule.everything {
 				return l.cite("denies", rule)
 			}
+		}
+	}
+	return ""
+}
+
+// RefusesResolution gives the rule against a target that is allowed only if it resolves
+// into certain ranges, or "". An invalid address is in none.
+func (p *Policy) RefusesResolution(t Target, address netip.Addr) string {
+	for _, l := range p.layers {
+		if rules := l.byResolution(t); len(rules) > 0 && !slices.ContainsFunc(rules, func(r Rule) bool { return r.CoversHost(HostAt(address)) }) {
+			return fmt.Sprintf("%s does not allow %s, nor its address", l.owner, t)
 		}
 	}
 	return ""

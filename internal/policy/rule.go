@@ -33,7 +33,7 @@ type Rule struct {
 
 // ParseRule understands an entry as people type it, or says how to spell it.
 func ParseRule(entry api.Rule) (Rule, error) {
-	r := Rule{entry: api.Rule{TLS: api.TLSMode(strings.ToLower(strings.TrimSpace(string(entry.TLS))))}}
+	r := Rule{entry: api.Rule{TLS: api.TLSMode(strings.ToLower(strings.TrimSpace(string(entry.TLS)))), ByName: entry.ByName}}
 	err := r.parseDestination(entry.Host)
 	if err == nil {
 		err = r.parseLimits(entry)
@@ -70,6 +70,8 @@ func (r *Rule) parseLimits(entry api.Rule) error {
 		return errors.New("methods and paths cannot be checked on a connection that is passed through")
 	case r.addresses.IsValid() && r.onlyHTTP():
 		return errors.New("only a named host can be inspected; use its name, or leave out methods, paths and tls")
+	case r.entry.ByName && !r.addresses.IsValid():
+		return errors.New("by_name goes with an address or a range")
 	}
 	return nil
 }
