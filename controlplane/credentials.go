@@ -70,13 +70,13 @@ func (s *Service) SetCredential(ctx context.Context, caller Caller, asked api.Ow
 	}
 	change.Detail += fmt.Sprintf(", for %s", strings.Join(hosts, ", "))
 
-	if err := s.vaultWrites.Acquire(ctx, 1); err != nil {
-		return api.Credential{}, err
-	}
-	row, err := s.store.SetCredential(s.life, key, set.Terms, change, func() error {
-		return s.vault.Put(s.life, tenant, key.Kind(), name, set)
+	var row store.Credential
+	err = s.writingVault(ctx, func() (err error) {
+		row, err = s.store.SetCredential(s.life, key, set.Terms, change, func() error {
+			return s.vault.Put(s.life, tenant, key.Kind(), name, set)
+		})
+		return err
 	})
-	s.vaultWrites.Release(1)
 	if err != nil {
 		return api.Credential{}, err
 	}

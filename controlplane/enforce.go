@@ -103,6 +103,9 @@ func egressOf(row store.Egress) hostapi.Egress {
 			egress.Credentials = append(egress.Credentials, hostapi.Credential{Name: c.Name, Scope: string(vaultScope(c.Owner)), Version: c.Version, Terms: c.Terms})
 		}
 	}
+	if rules := row.Network.Headers; rules != nil {
+		egress.Headers = &hostapi.Headers{HeaderRules: *rules, Scope: string(projectScope(row.Project)), Secrets: row.Secrets}
+	}
 	return egress
 }
 
@@ -113,9 +116,12 @@ func vaultTenant(owner store.Owner) vaultinject.Tenant {
 func vaultScope(owner store.Owner) vaultinject.Scope { return vaultTenant(owner).Scope(owner.Kind()) }
 
 // enforceWithin follows a change to a ceiling, or to the credential of that name.
-// Each host has its own queue, so one that is lost keeps nothing open on the others.
 func (s *Service) enforceWithin(owner store.Owner, credential string) error {
-	byHost, err := s.store.Affected(s.life, owner, credential)
+	return s.enforceAll(s.store.Affected(s.life, owner, credential))
+}
+
+// enforceAll gives each host its own queue, so one that is lost keeps nothing open on the others.
+func (s *Service) enforceAll(byHost map[string][]string, err error) error {
 	if err != nil {
 		return err
 	}

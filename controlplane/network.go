@@ -28,36 +28,51 @@ var scopes = []api.Scope{api.ScopeOrg, api.ScopeProject, api.ScopeUser, api.Scop
 // one is put back, so that a call which failed does not take effect later.
 func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, network api.Network) (api.Network, error) {
 	row, err := s.owned(ctx, caller, id)
+	var kept *api.HeaderRules
+	if given := headersID(&network); given != "" && given == headersID(row.Network) {
+		kept, network.Headers = row.Network.Headers, nil
+	}
 	if err == nil {
 		network, err = standardNetwork(network)
 	}
 	if err == nil {
 		err = s.requireCredentials(ctx, store.Owner{Tenant: caller.Tenant, UserID: row.UserID, Sandbox: id}, network.Credentials)
 	}
-	if err != nil {
+	if network.Headers = kept; err != nil {
 		return network, err
 	}
-	// From here on, hanging up must not leave the record and the gateway apart.
-	ctx = s.life
+	return network, s.replaceNetwork(caller, row, network)
+}
+
+var errNetworkContested = api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
+
+// replaceNetwork takes no context, since hanging up must not leave the record and the gateway apart.
+func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.Network) error {
+	ctx, id := s.life, row.ID
 	for deadline := time.Now().Add(enforcePatience); ; {
 		version, err := s.store.SetNetwork(ctx, network, networkChange(caller, row, "network.set", network))
 		if errors.Is(err, store.ErrConflict) {
-			if row, err = s.store.Sandbox(ctx, id); err == nil {
+			if row, err = s.store.Sandbox(ctx, id); err == nil && (row.State.HasVM() || row.State == api.StateSuspended) {
+				err = errNetworkContested
+			} else if err == nil {
 				err = notRunning(row)
 			}
 		}
 		if err != nil {
-			return network, err
+			return err
 		}
 		d, err := s.deliver(ctx, id, deadline, updateGuestWait)
 		switch {
 		case err != nil:
-			return network, s.withdraw(networkChange(caller, row, "network.restore", network), version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
+			return s.withdraw(networkChange(caller, row, "network.restore", network), version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
 		case d.ended() || d.state.Revision.Own == version:
 			s.grant(ctx, d)
-			return network, s.store.SettleNetwork(ctx, id, version, network)
+			if err = s.store.SettleNetwork(ctx, id, version, network); headersID(row.Network) != headersID(&network) {
+				s.dropHeaders(ctx, row.Project, row.Network)
+			}
+			return err
 		case time.Now().After(deadline):
-			return network, api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
+			return errNetworkContested
 		}
 		// Another call overtook this one, and may yet fail and withdraw both.
 	}
@@ -92,6 +107,9 @@ func standardLists(allow, deny []api.Rule) (_, _ []api.Rule, err error) {
 }
 
 func standardNetwork(network api.Network) (standard api.Network, err error) {
+	if network.Headers != nil {
+		return network, invalid("headers can be set only through E2B's API, and kept only by the sandbox that has them; leave it out, or use credentials")
+	}
 	if standard.Allow, standard.Deny, err = standardLists(network.Allow, network.Deny); err != nil {
 		return network, err
 	}

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/controlplane/store"
@@ -14,15 +15,22 @@ const (
 	maxVaultWrites = 4
 )
 
-func (s *Service) purge(ctx context.Context, key store.CredentialKey) error {
+// writingVault is for work that calls Vault within a transaction.
+func (s *Service) writingVault(ctx context.Context, work func() error) error {
 	if err := s.vaultWrites.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer s.vaultWrites.Release(1)
-	return s.store.Purge(ctx, key, func() error { return s.vault.Delete(ctx, vaultScope(key.Owner), key.Name) })
+	return work()
 }
 
-// leaveVault removes a deleted sandbox's token, entity and credentials. Whatever
+func (s *Service) purge(ctx context.Context, key store.CredentialKey) error {
+	return s.writingVault(ctx, func() error {
+		return s.store.Purge(ctx, key, func() error { return s.vault.Delete(ctx, vaultScope(key.Owner), key.Name) })
+	})
+}
+
+// leaveVault removes a deleted sandbox's token, entity, credentials and header rules. Whatever
 // fails here, sweepVault finishes.
 func (s *Service) leaveVault(ctx context.Context, row store.Sandbox) {
 	ctx, cancel := context.WithTimeout(ctx, enforcePatience)
@@ -37,6 +45,7 @@ func (s *Service) leaveVault(ctx context.Context, row store.Sandbox) {
 	for _, key := range keys {
 		_ = s.purge(ctx, key)
 	}
+	s.dropHeaders(ctx, row.Project, row.Network)
 }
 
 func (s *Service) sweepVault(ctx context.Context) error {
@@ -51,6 +60,9 @@ func (s *Service) sweepVault(ctx context.Context) error {
 		if err := s.purge(ctx, key); err != nil {
 			return err
 		}
+	}
+	if err := errors.Join(s.sweepSecrets(ctx), s.sweepHeaders(ctx)); err != nil {
+		return err
 	}
 	ids, err := s.store.EndedIdentities(ctx, grantLife)
 	if err != nil {

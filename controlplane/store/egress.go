@@ -20,6 +20,8 @@ type Egress struct {
 	// Credentials are those in its scopes with a name that it lists. Its own come after its ancestors'.
 	Credentials []Credential
 	Ancestors   []string
+	// Secrets has the revision of each that its header rules name, unless that is deleted.
+	Secrets map[string]int64
 }
 
 const (
@@ -28,7 +30,11 @@ const (
 	itsCredentials = ` FROM credentials c WHERE c.organisation_id = o.id AND c.project_id IN (0, p.id)
 		AND c.user_id IN ('', s.user_id) AND c.sandbox_id = ANY (s.ancestors || ARRAY['', s.id]) AND c.name = ANY (` + listedNames + `) `
 	listedNames = `ARRAY(SELECT split_part(listed, '@', 1) FROM jsonb_array_elements_text(s.network->'credentials') listed)`
-	revision    = ` s.network_version, o.ceiling_version + p.ceiling_version + (SELECT coalesce(sum(c.version), 0)::bigint` + itsCredentials + `) `
+	// itsSecrets includes deleted ones too.
+	itsSecrets   = ` FROM secrets k WHERE s.header_rules IS NOT NULL AND k.project_id = p.id AND k.name = ANY (` + namedSecrets + `) `
+	namedSecrets = `ARRAY(SELECT jsonb_path_query(s.network, '$.headers.hosts[*].secrets[*]') #>> '{}')`
+	revision     = ` s.network_version, o.ceiling_version + p.ceiling_version + (SELECT coalesce(sum(c.version), 0)::bigint` + itsCredentials + `)
+		+ (SELECT coalesce(sum(k.revision), 0)::bigint` + itsSecrets + `) `
 )
 
 // mayHaveTraffic takes in a create that has a host, and a delete that a host has not confirmed.
@@ -42,7 +48,8 @@ func (s *Store) Egress(ctx context.Context, id string) (Egress, error) {
 			CASE s.state WHEN 'deleting' THEN '{}' ELSE s.network END, o.ceiling, p.ceiling,
 			(SELECT jsonb_agg(jsonb_build_object('Org', c.organisation_id, 'Name', c.name, 'Project', c.project_id, 'UserID', c.user_id,
 				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version)
-				ORDER BY array_position(s.ancestors || s.id, c.sandbox_id))`+itsCredentials+`AND c.terms IS NOT NULL), s.ancestors
+				ORDER BY array_position(s.ancestors || s.id, c.sandbox_id))`+itsCredentials+`AND c.terms IS NOT NULL), s.ancestors,
+			(SELECT jsonb_object_agg(k.name, k.revision)`+itsSecrets+`AND k.live)
 		`+withTenant+`WHERE s.id = $1 AND`+mayHaveTraffic, id)
 }
 
@@ -64,10 +71,14 @@ func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
 // Affected lists, by host, the sandboxes within owner that may have traffic and, if
 // credential is set, list that name.
 func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (map[string][]string, error) {
-	rows, err := all[struct{ Host, ID string }](ctx, s.db, `SELECT s.host, s.id`+withTenant+`
+	return s.byHost(ctx, `SELECT s.host, s.id`+withTenant+`
 		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 = ANY (s.ancestors || ARRAY['', s.id])
 			AND`+mayHaveTraffic+`AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
 		owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
+}
+
+func (s *Store) byHost(ctx context.Context, query string, args ...any) (map[string][]string, error) {
+	rows, err := all[struct{ Host, ID string }](ctx, s.db, query, args...)
 	byHost := map[string][]string{}
 	for _, row := range rows {
 		byHost[row.Host] = append(byHost[row.Host], row.ID)
@@ -75,7 +86,8 @@ func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (m
 	return byHost, err
 }
 
-// SetNetwork returns ErrConflict unless the change's sandbox has a VM, or is suspended.
+// SetNetwork returns ErrConflict unless the change's sandbox has a VM, or is suspended, and
+// if the network's header rules have been purged.
 func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (version int64, err error) {
 	err = s.audited(ctx, &change, func(tx pgx.Tx) error {
 		row, err := one[struct{ Version int64 }](ctx, tx, ErrConflict, `
