@@ -57,6 +57,8 @@ const (
 	CodeTooManyTransfers    Code = "too_many_transfers"
 	CodeRangeNotSatisfiable Code = "range_not_satisfiable"
 	CodeCredentialNotFound  Code = "credential_not_found"
+	CodeSecretNotFound      Code = "secret_not_found"
+	CodeSecretExists        Code = "secret_exists"
 	CodeQuotaExceeded       Code = "quota_exceeded"
 	CodeRateLimited         Code = "rate_limited"
 	CodeKeyNotFound         Code = "key_not_found"
@@ -130,6 +132,8 @@ var codes = map[Code]struct {
 	CodeTooManyTransfers:    {http.StatusTooManyRequests, true},
 	CodeRangeNotSatisfiable: {http.StatusRequestedRangeNotSatisfiable, false},
 	CodeCredentialNotFound:  {http.StatusNotFound, false},
+	CodeSecretNotFound:      {http.StatusNotFound, false},
+	CodeSecretExists:        {http.StatusConflict, false},
 	CodeQuotaExceeded:       {http.StatusTooManyRequests, false},
 	CodeRateLimited:         {http.StatusTooManyRequests, true},
 	CodeKeyNotFound:         {http.StatusNotFound, false},

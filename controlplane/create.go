@@ -17,8 +17,15 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 
 // create takes from, if that is set, in place of the request's template.
 func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ api.Sandbox, err error) {
-	create.Network, err = optionalNetwork(create.Network)
-	if err = cmp.Or(checkCreate(create), checkAllPorts(create.AllPorts), err); err != nil {
+	if create.Network, err = optionalNetwork(create.Network); err != nil {
+		return api.Sandbox{}, err
+	}
+	return s.createStandard(ctx, caller, create, from)
+}
+
+// createStandard is for a request whose network has been checked.
+func (s *Service) createStandard(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (api.Sandbox, error) {
+	if err := cmp.Or(checkCreate(create), checkAllPorts(create.AllPorts)); err != nil {
 		return api.Sandbox{}, err
 	}
 	row, err := s.recordCreate(ctx, caller, create, from)

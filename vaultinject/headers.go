@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	maxHostHeaders    = 32
 	maxHeaderSecrets  = 32
 	maxHeaderSetBytes = 256 << 10
+	// maxConfidential bounds the work of scrubbing a reply.
+	maxConfidential = 512
 )
 
 // Headers is a sandbox's header rules, with their values.
@@ -42,6 +45,7 @@ func ParseHeaders(given map[string]map[string]string) (Headers, error) {
 		return Headers{}, api.Problemf(api.CodeTooLarge, "the rules name %d hosts, over the limit of %d", len(given), maxHeaderHosts)
 	}
 	var h Headers
+	confidential := 0
 	for _, host := range slices.Sorted(maps.Keys(given)) {
 		b, err := bindHost(host)
 		if err != nil {
@@ -53,6 +57,9 @@ func ParseHeaders(given map[string]map[string]string) (Headers, error) {
 		rule, err := parseHostRule(b, given[host])
 		if err != nil {
 			return Headers{}, err
+		}
+		if confidential += len(rule.confidential); confidential > maxConfidential {
+			return Headers{}, api.Problemf(api.CodeTooLarge, "the rules' values hold over %d tokens to mask in replies", maxConfidential)
 		}
 		h.hosts = append(h.hosts, rule)
 	}
@@ -86,6 +93,8 @@ func parseHostRule(b binding, given map[string]string) (hostRule, error) {
 			return rule, invalid("the rule for %s has a header whose name is not valid; give only the name there, such as X-Api-Key", b.Host)
 		case slices.Contains(reservedHeaders, http.CanonicalHeaderKey(name)):
 			return rule, invalid("Yurt does not support a rule that sets the header %s, which HTTP itself uses", name)
+		case policy.Reroutes(name):
+			return rule, invalid("Yurt does not support a rule that sets the header %s, which can send a request to another host, path or method than the policy allows", name)
 		case slices.ContainsFunc(rule.headers, func(other header) bool { return strings.EqualFold(other.name, name) }):
 			return rule, invalid("the rule for %s sets the header %s twice", b.Host, name)
 		}

@@ -19,8 +19,8 @@ const (
 // traces remembers what has been sent, for as long as the Session lasts: an origin
 // may echo a secret long after it has left the cache.
 type traces struct {
-	mu     sync.Mutex
-	trails []*trail
+	mu              sync.Mutex
+	trails, headers []*trail
 }
 
 // trail is where one credential went, and with which values.
@@ -54,6 +54,10 @@ func touch[T any](list *[]T, limit int, fallback T, matches func(T) bool) T {
 
 // trailOf needs mu to be held.
 func (all *traces) trailOf(a address) *trail {
+	if a.isHeaders() {
+		// Each change to header rules has a new address, and counts as a new value.
+		return touch(&all.headers, maxTrailValues, &trail{address: a}, func(t *trail) bool { return t.address == a })
+	}
 	return touch(&all.trails, maxTrails, &trail{address: a}, func(t *trail) bool { return t.address == a })
 }
 
@@ -80,7 +84,7 @@ func (all *traces) learn(c *Credential, e *entry, held *reading) {
 func (all *traces) knows(c *Credential) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return slices.ContainsFunc(all.trails, func(t *trail) bool {
+	return slices.ContainsFunc(slices.Concat(all.trails, all.headers), func(t *trail) bool {
 		// A secret goes to other hosts when the rules change, though its version does not.
 		return t.address == c.address() && t.learned != nil && *t.learned == c.Version &&
 			(!t.address.isSecret() || !slices.ContainsFunc(c.bindings, func(b binding) bool { return !slices.ContainsFunc(t.rules, b.hasHostOf) }))
@@ -138,13 +142,13 @@ func (s *Session) readWithoutLease(ctx context.Context, c *Credential) (*entry, 
 
 // Traces lists, sorted, what to scrub from the replies of a host on any port: the
 // last few values of each credential that has been injected or learned under a binding
-// that covers it, the base64 of their Basic pairs, and what is confidential in its header rules. It does no I/O, and works
-// after Close.
+// that covers it, the base64 of their Basic pairs, and what is confidential in its
+// last few header rules. It does no I/O, and works after Close.
 func (s *Session) Traces(t policy.Target) []string {
 	s.traces.mu.Lock()
 	defer s.traces.mu.Unlock()
 	var texts []string
-	for _, trail := range s.traces.trails {
+	for _, trail := range s.traces.headers {
 		for _, host := range trail.hosts {
 			if host.rule.CoversHost(t.Host) {
 				for _, part := range host.confidential {
@@ -152,6 +156,8 @@ func (s *Session) Traces(t policy.Target) []string {
 				}
 			}
 		}
+	}
+	for _, trail := range s.traces.trails {
 		if !slices.ContainsFunc(trail.rules, func(r policy.Rule) bool { return r.CoversHost(t.Host) }) {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -54,17 +55,27 @@ func (o egressOptions) translateEgress(allowInternet *bool) (t controlplane.Tran
 	return t, err
 }
 
-// createWithEgress makes the sandbox, under these options and any credentials that its metadata names.
-func (s *server) createWithEgress(ctx context.Context, c call, create api.CreateSandbox, options egressOptions, allowInternet *bool) (api.Sandbox, error) {
-	translated, err := options.translateEgress(allowInternet)
-	if err != nil {
-		return api.Sandbox{}, err
+// readMetadata gives create the user and the credentials that its metadata names.
+func readMetadata(create *api.CreateSandbox) error {
+	for key := range create.Metadata {
+		if strings.HasPrefix(key, "yurt.") && key != credentialsKey && key != userIDKey {
+			return unsupported(fmt.Sprintf("the metadata key %.128q", key), "of those that start with yurt., it knows "+credentialsKey+" and "+userIDKey)
+		}
 	}
-	if create.UserID = cmp.Or(create.Metadata[userIDKey], create.UserID); utf8.RuneCountInString(create.UserID) > maxUserID {
-		return api.Sandbox{}, invalid("the metadata %s has over %d characters", userIDKey, maxUserID)
+	if create.UserID = create.Metadata[userIDKey]; utf8.RuneCountInString(create.UserID) > maxUserID {
+		return invalid("the metadata %s has over %d characters", userIDKey, maxUserID)
 	}
 	listed := strings.Split(create.Metadata[credentialsKey], ",")
 	create.Network = &api.Network{Credentials: slices.DeleteFunc(listed, func(name string) bool { return strings.TrimSpace(name) == "" })}
+	return nil
+}
+
+// createWithEgress makes the sandbox, under these options and any credentials that its metadata names.
+func (s *server) createWithEgress(ctx context.Context, c call, create api.CreateSandbox, options egressOptions, allowInternet *bool) (api.Sandbox, error) {
+	translated, err := options.translateEgress(allowInternet)
+	if err = cmp.Or(err, readMetadata(&create), checkPlaceholders(create.Env, translated.Headers)); err != nil {
+		return api.Sandbox{}, err
+	}
 	sandbox, err := s.service.CreateTranslated(ctx, c.caller, create, translated)
 	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Code == api.CodeCredentialNotFound {
 		// The SDKs take a create's 404 for a missing template.

@@ -1,7 +1,9 @@
 package e2b
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -41,6 +43,29 @@ func (r egressRules) headers() (map[string]map[string]string, error) {
 		hosts[host] = merged
 	}
 	return hosts, nil
+}
+
+var placeholderPattern = regexp.MustCompile(`\$\{e2b\.secrets\.[\w.-]+\}`)
+
+// checkPlaceholders refuses a variable with the placeholder of a secret that no rule sends.
+// The gateway fills in none that a guest sends, so an origin would get only that text.
+func checkPlaceholders(env map[string]string, hosts map[string]map[string]string) error {
+	sent := map[string]bool{}
+	for _, headers := range hosts {
+		for _, value := range headers {
+			for _, placeholder := range placeholderPattern.FindAllString(value, -1) {
+				sent[strings.ToLower(placeholder)] = true
+			}
+		}
+	}
+	for name, value := range env {
+		for _, placeholder := range placeholderPattern.FindAllString(value, -1) {
+			if !sent[strings.ToLower(placeholder)] {
+				return unsupported(fmt.Sprintf("a secret's placeholder in the variable %.64q alone", name), "have network.rules set the header that needs it")
+			}
+		}
+	}
+	return nil
 }
 
 func describeRules(headers *api.HeaderRules) egressRules {

@@ -26,6 +26,7 @@ func (ruleSchema) Schema(huma.Registry) *huma.Schema {
 			Type: huma.TypeObject, Required: []string{"host"}, AdditionalProperties: false,
 			Properties: map[string]*huma.Schema{
 				"host": text, "methods": list, "paths": list, "tls": {Type: huma.TypeString, Enum: []any{api.TLSInspect, api.TLSPassthrough}},
+				"by_name": {Type: huma.TypeBoolean},
 			},
 		}}},
 	}

@@ -167,6 +167,7 @@ func (s *Store) DeleteTenant(ctx context.Context, tenant Tenant, actor string) e
 				(SELECT 'templates' FROM builds WHERE project_id = $2 AND (state = 'building' OR disk_id IS NOT NULL) LIMIT 1),
 				(SELECT 'volumes' FROM volumes WHERE project_id = $2 LIMIT 1),
 				(SELECT 'credentials' FROM credentials WHERE organisation_id = $1 AND project_id = $2 AND sandbox_id = '' AND terms IS NOT NULL LIMIT 1),
+				(SELECT 'secrets' FROM secrets WHERE project_id = $2 AND live LIMIT 1),
 				(SELECT 'logins to registries' FROM registry_logins WHERE project_id = $2 LIMIT 1),
 				(SELECT 'keys that work' FROM api_keys k WHERE project_id = $2 AND sandbox_id IS NULL AND`+keyWorks+`LIMIT 1)
 			], NULL)`, tenant.Org, tenant.Project)

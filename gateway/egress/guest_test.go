@@ -27,6 +27,7 @@ type guest struct {
 	address     string
 	roots       *x509.CertPool
 	credentials []hostapi.Credential
+	headers     *hostapi.Headers
 	stop        func()
 }
 
@@ -56,7 +57,7 @@ func (w *world) newGuest(allow ...api.Rule) *guest {
 }
 
 func (g *guest) compile(allow ...api.Rule) *Rules {
-	return Must(Compile(hostapi.Egress{Project: "org/project", Allow: allow, Credentials: g.credentials}))(g.w)
+	return Must(Compile(hostapi.Egress{Project: "org/project", Allow: allow, Credentials: g.credentials, Headers: g.headers}))(g.w)
 }
 
 // withCredential binds the secret to the origin's paths, or to all of them.

@@ -7,38 +7,20 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httputil"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
-)
 
-// reroutingHeaders make a CDN or a framework serve another host, path or method
-// than the one that was judged. So does any that starts with one of reroutingPrefixes.
-var (
-	reroutingHeaders = []string{
-		"forwarded", "x-host", "x-original-host", "x-http-host-override", "x-original-url", "x-original-uri", "x-rewrite-url",
-		"x-http-method", "x-http-method-override", "x-method-override", "x-envoy-original-dst-host", "x-envoy-original-path",
-	}
-	reroutingPrefixes = []string{"x-forwarded-", "fastly-"}
-	// These are how Fastly's own API is called.
-	harmlessHeaders = []string{"fastly-key", "fastly-soft-purge"}
+	"github.com/yurt-sandbox/yurt/internal/policy"
 )
-
-func reroutes(name string) bool {
-	// Some servers read an underscore as a hyphen.
-	plain := strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	hasPrefix := func(prefix string) bool { return strings.HasPrefix(plain, prefix) }
-	return slices.Contains(reroutingHeaders, plain) || slices.ContainsFunc(reroutingPrefixes, hasPrefix) && !slices.Contains(harmlessHeaders, plain)
-}
 
 func (e *exchange) rewrite(r *httputil.ProxyRequest) {
 	url := r.Out.URL
 	url.Scheme, url.Host, url.RawPath, url.RawQuery = e.conn.scheme(), e.target.String(), e.path, r.In.URL.RawQuery
 	r.Out.Host = e.authority
-	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return reroutes(name) })
+	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return policy.Reroutes(name) })
 	maps.DeleteFunc(r.Out.Trailer, func(name string, _ []string) bool {
-		return r.Out.Body == nil || reroutes(name) || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidTrailerHeader(name)
+		return r.Out.Body == nil || policy.Reroutes(name) || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidTrailerHeader(name)
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -55,6 +56,9 @@ func (f *networkFlags) network() (network api.Network, err error) {
 func ruleRows(allow, deny []api.Rule) (rows [][]any) {
 	for i, rule := range append(allow, deny...) {
 		verb := map[bool]string{true: "allow", false: "deny"}[i < len(allow)]
+		if rule.ByName {
+			rule.Host += " by_name"
+		}
 		rows = append(rows, []any{verb, strings.TrimSpace(rule.String() + " " + string(rule.TLS))})
 	}
 	return rows
@@ -67,6 +71,9 @@ func (a *app) printNetwork(network api.Network, err error) error {
 	rows := ruleRows(network.Allow, network.Deny)
 	for _, name := range network.Credentials {
 		rows = append(rows, []any{"credential", name})
+	}
+	for _, host := range cmp.Or(network.Headers, &api.HeaderRules{}).Hosts {
+		rows = append(rows, []any{"headers", strings.TrimSpace(host.Host + " " + strings.Join(host.Names, ","))})
 	}
 	if len(network.Allow) == 0 {
 		rows = append(rows, []any{"Nothing is allowed."})

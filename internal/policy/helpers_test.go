@@ -22,6 +22,8 @@ func list(text string) (rules []api.Rule) {
 				rule.Paths = append(rule.Paths, word)
 			case word == "inspect" || word == "passthrough":
 				rule.TLS = api.TLSMode(word)
+			case word == "by_name":
+				rule.ByName = true
 			default:
 				rule.Methods = append(rule.Methods, word)
 			}

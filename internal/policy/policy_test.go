@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -114,6 +115,8 @@ func TestRoute(t *testing.T) {
 		// An address is no way around a ceiling's limits on a name.
 		{"203.0.113.7 | *; a.test GET", address, nowhere}, {"203.0.113.7; * | *; a.test GET", address, name},
 		{"203.0.113.7 | *; a.test", address, address}, {"203.0.113.7 | *; b.test GET", address, address},
+		// An alias that the gateway has forgotten is followed by its name.
+		{"*; 0.0.0.0/0", address, address}, {"*; 0.0.0.0/0", "198.18.0.7:443", name}, {"198.18.0.0/15", "198.18.0.7:443", "198.18.0.7:443"},
 	} {
 		got := nowhere
 		if target, verdict := compile(t, c.policy).Route(at(c.dialled), at(name).Host); verdict.Action != Deny {
@@ -131,6 +134,38 @@ func TestRefusesAddress(t *testing.T) {
 		for _, address := range []string{"203.0.113.7:443", "[::ffff:203.0.113.7]:443", "[64:ff9b::203.0.113.7]:443"} {
 			Equal(t, policy+" refusing "+address, compile(t, policy).RefusesAddress(netip.MustParseAddrPort(address)) != "", want)
 		}
+	}
+}
+
+func TestARangeAdmitsNamesOnlyIfItSaysSo(t *testing.T) {
+	const inside, outside, unknown = "203.0.113.127", "203.0.113.128", ""
+	for _, c := range []struct {
+		policy, target, address string
+		want                    bool
+	}{
+		{"203.0.113.0/25 by_name", "a.test:22", inside, true},
+		{"203.0.113.0/25 by_name", "a.test:22", "::ffff:" + inside, true},
+		{"203.0.113.0/25 by_name", "a.test:22", outside, false},
+		{"203.0.113.0/25 by_name", "a.test:22", unknown, false},
+		{"203.0.113.0/25", "a.test:22", inside, false},
+		{"203.0.113.0/25 by_name; " + outside, "a.test:22", outside, false},
+		{"203.0.113.0/25:22 by_name", "a.test:22", inside, true},
+		{"203.0.113.0/25:22 by_name; " + outside + " by_name", "a.test:23", inside, false},
+		{"203.0.113.0/25 by_name; a.test", "a.test:443", outside, true},
+		{"203.0.113.0/25 by_name; a.test", "a.test:22", outside, false},
+		{"203.0.113.0/25 by_name ! a.test", "a.test:22", inside, false},
+		{"203.0.113.0/25 by_name | b.test", "a.test:443", inside, false},
+		{"a.test | 203.0.113.0/25 by_name", "a.test:443", inside, true},
+		{"a.test | 203.0.113.0/25 by_name", "a.test:443", outside, false},
+	} {
+		p, target := compile(t, c.policy), at(c.target)
+		address, _ := netip.ParseAddr(c.address)
+		Equal(t, c.policy+" admitting "+c.target+" at "+c.address, p.Decide(target).Action != Deny && p.RefusesResolution(target, address) == "", c.want)
+	}
+	Equal(t, "a name naming a private host", compile(t, "10.0.0.0/8 by_name").Decide(at("a.test:80")).Named, false)
+	for _, lists := range [][2]string{{"a.test by_name", ""}, {"* by_name", ""}, {"", "203.0.113.7 by_name"}} {
+		_, err := New(list(lists[0]), list(lists[1]), nil, nil)
+		Contains(t, "the refusal", fmt.Sprint(err), "by_name")
 	}
 }
 
@@ -154,6 +189,7 @@ func TestDecideLookup(t *testing.T) {
 	for policy, want := range map[string]Basis{
 		"*": ByStar, "*; *.test": ByWildcard, "*.test; a.test:22": ByName, "* | *.test": ByWildcard, "a.test:22 | *": ByName,
 		"a.test ! a.test:80": ByName, "a.test ! a.test POST": ByName, "*; a.test:22 ! *:22": ByStar, "* | ! *:80; *:443": ByStar,
+		"203.0.113.7 by_name": ByStar,
 	} {
 		Equal(t, policy, compile(t, policy).DecideLookup(host), Verdict{Action: Pass, Basis: want})
 	}

@@ -34,11 +34,13 @@ var (
 		entry := host + rapid.SampledFrom([]string{"", "", ":22", ":80", ":443"}).Draw(t, "port")
 		if host[0] != '0' && host[0] != '2' {
 			entry += rapid.SampledFrom([]string{"", "", " GET", " /a/*", " passthrough", " inspect"}).Draw(t, "limit")
+		} else if rapid.Bool().Draw(t, "by_name") {
+			entry += " by_name"
 		}
 		return list(entry)[0]
 	})
 	someAllows = rapid.SliceOfN(someRule, 1, 4)
-	someDeny   = someRule.Filter(func(r api.Rule) bool { return r.TLS == "" })
+	someDeny   = someRule.Filter(func(r api.Rule) bool { return r.TLS == "" && !r.ByName })
 	someLayer  = rapid.Custom(func(t *rapid.T) *api.Ceiling {
 		return &api.Ceiling{
 			Allow: rapid.OneOf(someAllows, rapid.Just[[]api.Rule](nil)).Draw(t, "allow"),
@@ -61,6 +63,9 @@ func reach(p *Policy) map[string]bool {
 			return
 		}
 		note(true, "connect", to)
+		for _, resolved := range someHosts[3:] {
+			note(p.RefusesResolution(to, resolved.address) == "", "connect", to, "at", resolved)
+		}
 		note(v.Action == Pass, "unread", to)
 		note(v.Raw, "raw", to)
 		note(v.Blind, "blind", to)
