@@ -37,8 +37,14 @@ func newGuest(t testing.TB, network api.Network) *guest {
 
 func newGuestOf(t testing.TB, client *api.Client, request api.CreateSandbox) *guest {
 	t.Helper()
-	g := &guest{id: Must(client.CreateSandbox(t.Context(), request))(t).ID, client: client, roots: x509.NewCertPool()}
-	t.Cleanup(func() { Check(t, client.DeleteSandbox(context.Background(), g.id)) })
+	id := Must(client.CreateSandbox(t.Context(), request))(t).ID
+	t.Cleanup(func() { Check(t, client.DeleteSandbox(context.Background(), id)) })
+	return guestIn(t, client, id)
+}
+
+func guestIn(t testing.TB, client *api.Client, id string) *guest {
+	t.Helper()
+	g := &guest{id: id, client: client, roots: x509.NewCertPool()}
 	g.roots.AppendCertsFromPEM([]byte(g.try(t, "cat $NODE_EXTRA_CA_CERTS </dev/null")))
 	return g
 }

@@ -70,6 +70,10 @@ func TestASealedVaultRefusesOnlyWhatNeedsASecret(t *testing.T) {
 	network := using("sealed doomed", "sealed.test", "doomed.test", "open.test")
 	g := newGuest(t, network)
 	Equal(t, "the token", g.bearerAt(t, "sealed.test"), secret)
+	sdk := holding("", access.E2BKey)
+	Equal(t, "a new secret", sdk.asSDK(t, http.MethodPost, "/secrets", `{"name": "doomed", "value": "doomed"}`).StatusCode, http.StatusCreated)
+	const rules = `"rules": {"ruled.test": [{"transform": {"headers": {"X-Key": "${e2b.secrets.doomed}"}}}]}`
+	ruled := guestIn(t, client, sdk.createAsSDK(t, `{"network": {`+rules+`}}`).SandboxID)
 
 	// The supervisor would unseal it.
 	release := hold(t, "")
@@ -82,6 +86,17 @@ func TestASealedVaultRefusesOnlyWhatNeedsASecret(t *testing.T) {
 	newGuest(t, allowing("open.test")).get(t, "https://open.test/").want(t, http.StatusOK, "hello")
 	Check(t, client.DeleteCredential(t.Context(), api.Owner{}, "doomed"))
 	Equal(t, "the revoked token", g.bearerAt(t, "doomed.test"), "")
+
+	ruled.get(t, "https://ruled.test/").want(t, http.StatusServiceUnavailable, "Vault")
+	neverArrived(t, "ruled.test")
+	update := func(options string) int {
+		return sdk.asSDK(t, http.MethodPut, "/sandboxes/"+ruled.id+"/network", "{"+options+"}").StatusCode
+	}
+	Equal(t, "an update with new rules", update(strings.Replace(rules, "X-Key", "X-New", 1)), http.StatusServiceUnavailable)
+	Equal(t, "a secret's deletion", sdk.asSDK(t, http.MethodDelete, "/secrets/doomed", "").StatusCode, http.StatusNoContent)
+	ruled.get(t, "https://open.test/").want(t, http.StatusOK, "hello")
+	Equal(t, "an update with the same rules", update(rules+`, "allow_internet_access": false`), http.StatusNoContent)
+	ruled.get(t, "https://open.test/").want(t, http.StatusForbidden, "does not allow")
 
 	impatient := *client
 	impatient.Patience = -1
@@ -97,6 +112,9 @@ func TestASealedVaultRefusesOnlyWhatNeedsASecret(t *testing.T) {
 	Eventually(t, func() error {
 		if keys := fmt.Sprint(vaultKeys(t, vaultinject.DefaultMounts.Credentials+"/metadata/project-1")); strings.Contains(keys, "doomed") || !strings.Contains(keys, "sealed") {
 			return errors.New("Vault has " + keys)
+		}
+		if secrets := inVault(t, "default", "default", "secrets"); len(secrets) > 0 {
+			return fmt.Errorf("Vault has the secrets %v", secrets)
 		}
 		return nil
 	})
