@@ -20,7 +20,7 @@ test('rules, a secret and an update', async (t) => {
   t.after(() => Secret.destroy(secret.secretId))
   const sandbox = await Sandbox.create({
     network: {
-      rules: { '*.js.sdk.test': [{ transform: { headers: { 'X-Key': `key=${Secret.fill(secret)}` } } }] },
+      rules: { '*.js.sdk.test': [{ transform: { headers: { 'X-Key': `key=${Secret.fill(secret.name)}` } } }] },
       allowOut: ({ rules }) => [...rules.keys()],
       denyOut: ({ allTraffic }) => [allTraffic],
     },
