@@ -94,9 +94,9 @@ func TestASealedVaultRefusesOnlyWhatNeedsASecret(t *testing.T) {
 	}
 	Equal(t, "an update with new rules", update(strings.Replace(rules, "X-Key", "X-New", 1)), http.StatusServiceUnavailable)
 	Equal(t, "a secret's deletion", sdk.asSDK(t, http.MethodDelete, "/secrets/doomed", "").StatusCode, http.StatusNoContent)
-	ruled.get(t, "https://open.test/").want(t, http.StatusOK, "hello")
+	ruled.get(t, "http://open.test/").want(t, http.StatusOK, "hello")
 	Equal(t, "an update with the same rules", update(rules+`, "allow_internet_access": false`), http.StatusNoContent)
-	ruled.get(t, "https://open.test/").want(t, http.StatusForbidden, "does not allow")
+	ruled.get(t, "http://open.test/").want(t, http.StatusForbidden, "does not allow")
 
 	impatient := *client
 	impatient.Patience = -1

@@ -10,7 +10,8 @@ const [first, second] = ORIGIN_ADDRESSES.split(' ')
 // The X-Key with which each URL arrived at its origin, or undefined if it did not.
 async function keysAt(sandbox, ...urls) {
   const mark = randomUUID()
-  await sandbox.commands.run(`curl -sS -H 'X-Key: own' ${urls.map((url, i) => `${url}/${mark}/${i}`).join(' ')}`, { timeoutMs: 120_000 })
+  // With no rule TLS is passed through, and the guest lacks the origins' root.
+  await sandbox.commands.run(`curl -ksS -H 'X-Key: own' ${urls.map((url, i) => `${url}/${mark}/${i}`).join(' ')}`, { timeoutMs: 120_000 })
   const arrived = await (await fetch(`${ARRIVALS}/${mark}`)).json()
   return urls.map((_, i) => arrived[`/${mark}/${i}`]?.['X-Key'].join())
 }
