@@ -61,7 +61,9 @@ func checkForm(given api.Binding) (api.Binding, error) {
 	return b, nil
 }
 
-func validHeaderName(name string) bool { return httpguts.ValidHeaderFieldName(name) && len(name) <= 128 }
+func validHeaderName(name string) bool {
+	return httpguts.ValidHeaderFieldName(name) && len(name) <= 128
+}
 
 // slot describes the part of a request that the binding fills.
 func (b binding) slot() string {
