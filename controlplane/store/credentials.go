@@ -78,11 +78,16 @@ func (s *Store) SetCredential(ctx context.Context, key CredentialKey, terms api.
 		}
 		return write()
 	})
+	return row, s.recordFailure(ctx, change, err)
+}
+
+// recordFailure follows a change that was logged before it was tried, and explains err.
+func (s *Store) recordFailure(ctx context.Context, change Change, err error) error {
 	if err != nil {
 		change.Action += "_failed"
 		_ = s.Record(ctx, change)
 	}
-	return row, explain(err)
+	return explain(err)
 }
 
 // DeleteCredential needs no Vault, so that a revocation works during its outage. It

@@ -84,11 +84,7 @@ func (s *Store) writeSecret(ctx context.Context, change Change, write func() err
 		}
 		return write()
 	})
-	if err != nil {
-		change.Action += "_failed"
-		_ = s.Record(ctx, change)
-	}
-	return row, explain(err)
+	return row, s.recordFailure(ctx, change, err)
 }
 
 // DeleteSecret needs no Vault, so that a revocation works during its outage. ErrConflict means that it is gone already.
