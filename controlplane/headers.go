@@ -52,7 +52,6 @@ func (s *Service) SetTranslated(ctx context.Context, caller Caller, id string, t
 		if err != nil {
 			return err
 		}
-		network.Credentials = cmp.Or(row.Network, &api.Network{}).Credentials
 		return s.replaceNetwork(caller, row, network)
 	})
 }

@@ -50,7 +50,7 @@ var errNetworkContested = api.Problemf(api.CodeUnavailable, "other calls keep ch
 func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.Network) error {
 	ctx, id := s.life, row.ID
 	for deadline := time.Now().Add(enforcePatience); ; {
-		version, err := s.store.SetNetwork(ctx, network, networkChange(caller, row, "network.set", network))
+		set, err := s.store.SetNetwork(ctx, network, networkChange(caller, row, "network.set", network))
 		if errors.Is(err, store.ErrConflict) {
 			if row, err = s.store.Sandbox(ctx, id); err == nil && (row.State.HasVM() || row.State == api.StateSuspended) {
 				err = errNetworkContested
@@ -64,10 +64,10 @@ func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.N
 		d, err := s.deliver(ctx, id, deadline, updateGuestWait)
 		switch {
 		case err != nil:
-			return s.withdraw(networkChange(caller, row, "network.restore", network), version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
-		case d.ended() || d.state.Revision.Own == version:
+			return s.withdraw(networkChange(caller, row, "network.restore", network), set.Version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
+		case d.ended() || d.state.Revision.Own == set.Version:
 			s.grant(ctx, d)
-			if err = s.store.SettleNetwork(ctx, id, version, network); headersID(row.Network) != headersID(&network) {
+			if err = s.store.SettleNetwork(ctx, id, set.Version, set.Network); headersID(row.Network) != headersID(&network) {
 				s.dropHeaders(ctx, row.Project, row.Network)
 			}
 			return err

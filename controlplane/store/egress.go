@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/jackc/pgx/v5"
 
@@ -86,17 +87,26 @@ func (s *Store) byHost(ctx context.Context, query string, args ...any) (map[stri
 	return byHost, err
 }
 
+// NetworkVersion is a network as it has been recorded.
+type NetworkVersion struct {
+	Network api.Network
+	Version int64
+}
+
 // SetNetwork returns ErrConflict unless the change's sandbox has a VM, or is suspended, and
-// if the network's header rules have been purged.
-func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (version int64, err error) {
-	err = s.audited(ctx, &change, func(tx pgx.Tx) error {
-		row, err := one[struct{ Version int64 }](ctx, tx, ErrConflict, `
-			UPDATE sandboxes SET network = $2, network_version = network_version + 1
-			WHERE id = $1 AND (state IN ('suspended', 'restoring') OR`+hasVM+`) RETURNING network_version`, change.Sandbox, network)
-		version = row.Version
+// if the network's header rules have been purged. A network in E2B's terms has no word for
+// credentials, so it keeps those that the sandbox has at that instant.
+func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Change) (set NetworkVersion, err error) {
+	err = s.audited(ctx, &change, func(tx pgx.Tx) (err error) {
+		set, err = one[NetworkVersion](ctx, tx, ErrConflict, `
+			UPDATE sandboxes SET network_version = network_version + 1,
+				network = $2::jsonb || jsonb_strip_nulls(jsonb_build_object('credentials', CASE WHEN $3 THEN network->'credentials' END))
+			WHERE id = $1 AND (state IN ('suspended', 'restoring') OR`+hasVM+`) RETURNING network, network_version`, change.Sandbox, network, network.E2B != nil)
+		detail, _ := json.Marshal(set.Network)
+		change.Detail = string(detail)
 		return err
 	})
-	return version, err
+	return set, err
 }
 
 // SettleNetwork records that a version has been enforced.

@@ -6,10 +6,15 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/yurt-sandbox/yurt/api"
 )
 
 // SecretPrefix starts a secret's id, and no secret's name.
 const SecretPrefix = "sec_"
+
+// maxSecretsInProject keeps one tenant from filling Vault. Creates that race may pass it by a few.
+const maxSecretsInProject = 10_000
 
 // SecretKey names one secret.
 type SecretKey struct {
@@ -54,6 +59,10 @@ func (s *Store) CreateSecret(ctx context.Context, key SecretKey, metadata map[st
 	id := NewID(SecretPrefix)
 	// Committed first, so that a value which Vault takes is purged if the rest fails.
 	if err := s.audited(ctx, &change, func(tx pgx.Tx) error {
+		if _, err := one[struct{}](ctx, tx, api.Problemf(api.CodeQuotaExceeded, "a project can have %d secrets; destroy one", maxSecretsInProject),
+			`SELECT FROM secrets WHERE project_id = $1 AND live HAVING count(*) < $2`, key.Project, maxSecretsInProject); err != nil {
+			return err
+		}
 		_, err := one[struct{ Name string }](ctx, tx, ErrConflict, `
 			INSERT INTO secrets (project_id, name, id) VALUES ($1, $2, $3)
 			ON CONFLICT (project_id, name) DO UPDATE SET in_vault = true WHERE NOT secrets.live RETURNING name`, key.Project, key.Name, id)

@@ -85,12 +85,31 @@ func TestSecretsAndHeaderRules(t *testing.T) {
 		change := Change{Tenant: tenant, Sandbox: id}
 		_, err := s.SetNetwork(ctx, lapsed, change)
 		Equal(t, "whether purged rules are refused", errors.Is(err, ErrConflict), true)
-		version := Must(s.SetNetwork(ctx, second, change))(t)
+		version := Must(s.SetNetwork(ctx, second, change))(t).Version
 		Check(t, s.ReleaseHeaders(ctx, "second"))
 		wantPurged("while the change could be withdrawn", "")
 		Check(t, s.SettleNetwork(ctx, id, version, second))
 		wantPurged("once it is settled", "first")
 		Check(t, s.exec(ctx, `UPDATE sandboxes SET state = 'deleted' WHERE id = $1`, id))
 		wantPurged("once the sandbox is deleted", "second")
+	})
+
+	t.Run("only a network in E2B's terms keeps the credentials", func(t *testing.T) {
+		kept := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: tenant.Project, Host: "host"}, Attempt{}, nil))(t).ID
+		Must(s.db.Exec(ctx, `UPDATE sandboxes SET state = 'running' WHERE id = $1`, kept))(t)
+		set := func(network api.Network) string {
+			return fmt.Sprint(Must(s.SetNetwork(ctx, network, Change{Tenant: tenant, Sandbox: kept}))(t).Network.Credentials)
+		}
+		Equal(t, "Yurt's own", set(api.Network{Credentials: []string{"github"}}), "[github]")
+		Equal(t, "E2B's after it", set(api.Network{E2B: &api.E2BLists{}}), "[github]")
+		Equal(t, "Yurt's own, with none", set(api.Network{}), "[]")
+		Equal(t, "E2B's after that", set(api.Network{E2B: &api.E2BLists{}}), "[]")
+	})
+
+	t.Run("a project's secrets are limited", func(t *testing.T) {
+		full := tenantOf("full")
+		Must(s.db.Exec(ctx, `INSERT INTO secrets (project_id, name, id, live) SELECT $1, 'n' || n, 'sec_' || n, true FROM generate_series(2, $2) n`, full.Project, maxSecretsInProject))(t)
+		Check(t, create(full, "last", nil))
+		Equal(t, "one more", api.CodeOf(create(full, "more", nil)), api.CodeQuotaExceeded)
 	})
 }
