@@ -11,7 +11,7 @@ type Defaults struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-// UsualUser, in place of a name, asks for the template's user if it has one, else for the
+// UsualUser stands in for a name. It asks for the template's user if it has one, else for the
 // account "user" if the guest has that, else for root. No account or group can be so named.
 const UsualUser = ":usual:"
 

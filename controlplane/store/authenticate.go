@@ -10,10 +10,13 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
+// Two of the reasons that Ended gives.
 const (
-	// KeyUnknown and KeyEndedWithSandbox are among the reasons that Ended gives.
-	KeyUnknown, KeyEndedWithSandbox = "is unknown", "has ended with its sandbox"
+	KeyUnknown          = "is unknown"
+	KeyEndedWithSandbox = "has ended with its sandbox"
+)
 
+const (
 	// whyKeyEnded is '' while the key or token k works.
 	whyKeyEnded = ` CASE
 		WHEN k.revoked_at IS NOT NULL THEN 'has been revoked'

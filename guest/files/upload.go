@@ -155,7 +155,8 @@ func (r request) beginWrite() (*upload, error) {
 	}
 	uid, gid, mode := r.account.Uid, r.account.Gid, uint32(0o644)
 	old, err := os.Stat(path)
-	if err == nil {
+	switch {
+	case err == nil:
 		if err := requireRegular(r.path, old); err != nil {
 			return nil, err
 		}
@@ -163,9 +164,9 @@ func (r request) beginWrite() (*upload, error) {
 		if mode = stat.Mode & 0o7777; r.User == "" {
 			uid, gid = stat.Uid, stat.Gid
 		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case !errors.Is(err, fs.ErrNotExist):
 		return nil, err
-	} else if path[len(path)-1] == '/' {
+	case path[len(path)-1] == '/':
 		return nil, agent.Errorf(agent.CodeWrongFileType, "%s names a folder; give the file's own path", r.path)
 	}
 	dir := parentOf(path)

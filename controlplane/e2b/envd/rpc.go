@@ -39,9 +39,11 @@ func (jsonCodec) Unmarshal(data []byte, into any) error {
 		return fmt.Errorf("the field %.200q has the wrong type, or is out of range", mistyped.Field)
 	} else if name, unknown := strings.CutPrefix(fmt.Sprint(err), "json: unknown field "); unknown {
 		return fmt.Errorf("Yurt does not support the option %.200s", name)
-	} else if err != nil || len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		// An io.EOF would pass for the end of a stream.
-		return fmt.Errorf("it is not one JSON object of the right form: %.200v", err)
+	} else if err != nil {
+		// Not wrapped, since an io.EOF would pass for the end of a stream.
+		return fmt.Errorf("it is not one JSON object of the right form: %.200s", err.Error())
+	} else if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+		return errors.New("it is not one JSON object, since more follows that")
 	}
 	return nil
 }

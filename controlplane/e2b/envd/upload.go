@@ -105,9 +105,9 @@ func (u *uploader) writeParts(ctx context.Context, body io.Reader, boundary stri
 	for count := 0; ; count++ {
 		part, err := parts.NextRawPart()
 		switch {
-		case err == io.EOF && len(u.written) > 0: //nolint:errorlint // A wrapped one is a body that was cut short.
+		case err == io.EOF && len(u.written) > 0: // A wrapped one is a body that was cut short.
 			return nil
-		case err == io.EOF: //nolint:errorlint // As above.
+		case err == io.EOF:
 			return invalid(`the form has no field named "file"`)
 		case err != nil && form.N == 0:
 			return api.Problemf(api.CodeTooLarge, "what comes before a file in the form is over the limit of %d bytes", maxSkippedBytes)
