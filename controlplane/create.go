@@ -21,7 +21,7 @@ func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSa
 	if err = cmp.Or(checkCreate(create), err); err != nil {
 		return api.Sandbox{}, err
 	}
-	row, err := s.recordCreate(ctx, caller, create, from)
+	row, err := s.pastAttendants(ctx, caller.Project, create.Volumes, func() (store.Sandbox, error) { return s.recordCreate(ctx, caller, create, from) })
 	if err == nil && row.State == api.StateFailed && !caller.Async {
 		err = notRunning(row)
 	}

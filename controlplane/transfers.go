@@ -30,6 +30,8 @@ type Upload struct {
 	Content io.Reader
 	// Size is -1 if it is not known.
 	Size int64
+
+	volume *agent.InVolume
 }
 
 // Upload writes a file whole or not at all, or unpacks a tar. It goes on across a
@@ -43,6 +45,7 @@ func (s *Service) upload(ctx context.Context, caller Caller, sandbox string, ver
 	if err != nil {
 		return api.File{}, err
 	}
+	file.Volume = upload.volume
 	defer func() {
 		if err != nil {
 			abort, cancel := context.WithTimeout(s.life, gatewayPatience)
@@ -112,6 +115,8 @@ type Download struct {
 	Offset, Length int64
 	// Begin comes once, before any bytes. The version changes when the file does.
 	Begin func(file api.File, version string) (io.Writer, error)
+
+	volume *agent.InVolume
 }
 
 // Download streams a file or a folder. After a broken connection to the guest, a file
@@ -125,7 +130,7 @@ func (s *Service) download(ctx context.Context, caller Caller, sandbox string, v
 	if err != nil {
 		return err
 	}
-	file.Offset, file.Length = download.Offset, download.Length
+	file.Offset, file.Length, file.Volume = download.Offset, download.Length, download.volume
 	var out io.Writer
 	stream := agent.Stream{Keepalive: g.heard}
 	stream.File = func(event agent.FileEvent) (err error) {

@@ -52,6 +52,8 @@ type File struct {
 	// Length is the most to read or list, or an upload's whole size. 0 is not known.
 	Length int64 `json:"length,omitempty"`
 	Last   bool  `json:"last,omitempty"`
+	// Volume goes with FileInVolume.
+	Volume *InVolume `json:"volume,omitempty"`
 	// Version, if set, is what the file must still have for a read to go on.
 	Version string `json:"version,omitempty"`
 }
@@ -66,6 +68,8 @@ type Entry struct {
 	Owner    string      `json:"owner,omitempty"`
 	Group    string      `json:"group,omitempty"`
 	Modified int64       `json:"modified"`
+	Accessed int64       `json:"accessed,omitempty"`
+	Changed  int64       `json:"changed,omitempty"`
 	Target   []byte      `json:"target,omitempty"`
 	Version  string      `json:"version,omitempty"`
 }

@@ -85,6 +85,15 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 	if secret = standardKey(secret); !strings.HasPrefix(secret, keyPrefix) {
 		return Identity{}, KeyEnded("is unknown")
 	}
+	identity, err := s.admitHash(ctx, hashKey(secret), meter)
+	if err == nil {
+		seed := sha256.Sum256([]byte("seed " + bareKey(secret)))
+		identity.seed = string(seed[:])
+	}
+	return identity, err
+}
+
+func (s *Store) admitHash(ctx context.Context, hash []byte, meter Meter) (Identity, error) {
 	row, err := one[struct {
 		Identity
 		Ended string
@@ -104,7 +113,7 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		SELECT org, project, id, role, coalesce(sandbox_id, ''), coalesce(expires_at - now(), '0'), memory, ended, rates, spent, wait
 		FROM found, spend_request(ARRAY[id, 'project ' || project, 'organisation ' || org, 'admins ' || org],
 			CASE WHEN $2 AND ended = '' THEN rates END, ARRAY[1, share, share, 1])`,
-		hashKey(secret), meter != Unmetered, meter == Administration, administrationPerMinute)
+		hash, meter != Unmetered, meter == Administration, administrationPerMinute)
 	switch {
 	case err != nil:
 		return Identity{}, err
@@ -115,8 +124,6 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		detail := fmt.Sprintf("%s is over its limit of %d requests a minute", whose, *row.Rates[row.Spent-1])
 		return Identity{}, RateLimited{api.Problemf(api.CodeRateLimited, "%s; slow down, and wait as Retry-After says", detail), row.Wait}
 	}
-	seed := sha256.Sum256([]byte("seed " + bareKey(secret)))
-	row.seed = string(seed[:])
 	return row.Identity, nil
 }
 

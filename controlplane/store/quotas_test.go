@@ -191,7 +191,7 @@ func TestQuotas(t *testing.T) {
 		row = y.suspend(Must(s.FinishStep(ctx, row, api.StateRunning))(t), Plan{}, 300)
 		Equal(t, "the usage, with only its last snapshot", y.usage(), api.Usage{Sandboxes: 1, StoredBytes: 16<<20 + 300})
 		Must(s.PlanSnapshots(ctx, Must(s.MarkDeleting(ctx, row.ID, ""))(t), false))(t)
-		Check(t, errors.Join(s.MarkDeleted(ctx, row.ID), s.DeleteVolume(ctx, row.Project, "data")))
+		Check(t, errors.Join(s.MarkDeleted(ctx, row.ID), s.DeleteVolume(ctx, row.Project, "data", "")))
 		Equal(t, "the usage", y.usage(), api.Usage{})
 	})
 

@@ -76,7 +76,7 @@ func (s *Store) Sandboxes(ctx context.Context, project ProjectID, filter api.San
 		states = `state = $3`
 	}
 	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
-		WHERE project_id = $1 AND position < $2 AND `+states+` AND ($4 = '' OR user_id = $4) AND metadata @> $5
+		WHERE project_id = $1 AND position < $2 AND `+states+` AND ($4 = '' OR user_id = $4) AND metadata @> $5 AND`+notAttendant+`
 		ORDER BY position DESC LIMIT $6`,
 		project, before, filter.State, filter.UserID, orEmpty(filter.Metadata), limit)
 }

@@ -43,7 +43,7 @@ func (o owners) describe(path string, info fs.FileInfo) agent.Entry {
 	entry := agent.Entry{
 		Path: []byte(filepath.Clean(path)), Mode: info.Mode(), Size: info.Size(), Modified: info.ModTime().UnixNano(),
 		UID: stat.Uid, GID: stat.Gid, Owner: o.users[stat.Uid], Group: o.groups[stat.Gid],
-		Version: fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano()),
+		Version: fmt.Sprintf("%x-%x-%x", stat.Ino, stat.Size, stat.Ctim.Nano()), Accessed: stat.Atim.Nano(), Changed: stat.Ctim.Nano(),
 	}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, _ := os.Readlink(path)

@@ -49,6 +49,10 @@ func (r request) resolve(path []byte) string {
 
 // Serve answers one request. send takes the frames of a stream.
 func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) error) (result agent.FileResult, err error) {
+	if file.Verb == agent.FileInVolume {
+		result, err = s.serveVolume(file, data, send)
+		return result, refusal(string(file.Path), err)
+	}
 	r := request{File: file}
 	if r.account, err = process.LookupAccount(file.User); err != nil {
 		return result, err

@@ -59,6 +59,8 @@ func (s *Server) receive(r request, data []byte) (agent.FileResult, error) {
 		}
 		if err != nil {
 			return agent.FileResult{}, err
+		} else if r.Verb == agent.FileInVolume {
+			return r.describeInVolume()
 		} else if r.Verb == agent.FileCopy {
 			// A pattern that matched nothing has made nothing.
 			return described("/")
@@ -78,6 +80,8 @@ func (s *Server) open(r request) (u *upload, err error) {
 		return nil, agent.Errorf(agent.CodeFileChanged, "the upload to %s stalled or failed, and was given up", r.path)
 	case len(s.uploads) >= maxUploads:
 		return nil, agent.Errorf(agent.CodeTooManyTransfers, "this sandbox already has %d uploads in progress", maxUploads)
+	case r.Verb == agent.FileInVolume:
+		u, err = r.beginVolumeWrite()
 	case r.Verb == agent.FileUnpack:
 		u, err = r.beginUnpack()
 	case r.Verb == agent.FileLayer || r.Verb == agent.FileCopy:
