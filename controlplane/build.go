@@ -33,6 +33,8 @@ type build struct {
 	caller Caller
 	log    *buildLog
 	files  *buildcontext.Context
+	// login is known only to the attempt that the request began.
+	login *api.RegistryLogin
 	// bases are what each FROM named, and stages the disks that are done.
 	bases  map[string]base
 	stages map[*dockerfile.Stage]*bench
@@ -44,16 +46,16 @@ func (s *Service) resumeBuilds(ctx context.Context) error {
 	}
 	rows, err := s.store.AdoptBuilds(ctx, buildInterruptedAfter)
 	for _, row := range rows {
-		go s.runBuild(row)
+		go s.runBuild(row, nil)
 	}
 	return err
 }
 
 // runBuild leaves a build that met an outage unfinished. The leader then starts another
 // attempt, which finds the finished steps in the cache.
-func (s *Service) runBuild(row store.Build) {
+func (s *Service) runBuild(row store.Build, login *api.RegistryLogin) {
 	b := &build{
-		Service: s, row: row, spec: row.Spec, caller: Caller{Identity: store.Identity{Tenant: row.Tenant, KeyID: row.Actor}},
+		Service: s, row: row, spec: row.Spec, caller: Caller{Identity: store.Identity{Tenant: row.Tenant, KeyID: row.Actor}}, login: login,
 		log: &buildLog{store: s.store, row: row}, bases: map[string]base{}, stages: map[*dockerfile.Stage]*bench{},
 	}
 	limit := cmp.Or(wholeSeconds(row.Spec.TimeoutSeconds), defaultBuildTimeout)
@@ -168,6 +170,9 @@ func (b *build) assemble(ctx context.Context) (disk store.Snapshot, _ dockerfile
 	if b.spec.Snapshot != "" {
 		disk, err = b.ownedSnapshot(ctx, b.caller, b.spec.Snapshot)
 		return disk, dockerfile.Config{}, err
+	}
+	if b.spec.Recipe != nil {
+		return b.followRecipe(ctx, *b.spec.Recipe)
 	}
 	stage, err := b.plan(ctx)
 	if err != nil {

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -49,11 +50,7 @@ func (b *build) describe(ctx context.Context, name string) (dockerfile.Config, e
 		b.bases[name] = found
 		return found.config, nil
 	}
-	parsed, ok := task.ParseTemplate(template)
-	if !ok || parsed.Project != "" {
-		return dockerfile.Config{}, b.unknownTemplate(ctx, b.row.Project, template)
-	}
-	version, err := b.version(ctx, b.row.Project, parsed)
+	version, err := b.parentVersion(ctx, template)
 	if err != nil {
 		return dockerfile.Config{}, err
 	}
@@ -66,6 +63,19 @@ func (b *build) describe(ctx context.Context, name string) (dockerfile.Config, e
 	b.log.note("%s is version %s", name, version.ID)
 	b.bases[name] = found
 	return found.config, err
+}
+
+// parentVersion takes a snapshot as a version that has only a disk.
+func (b *build) parentVersion(ctx context.Context, template string) (store.Build, error) {
+	if snapshotID.MatchString(template) {
+		snapshot, err := b.ownedSnapshot(ctx, b.caller, template)
+		return store.Build{ID: snapshot.ID, Disk: snapshot.ID}, cmp.Or(err, requireReady(snapshot))
+	}
+	parsed, ok := task.ParseTemplate(template)
+	if !ok || parsed.Project != "" {
+		return store.Build{}, b.unknownTemplate(ctx, b.row.Project, template)
+	}
+	return b.version(ctx, b.row.Project, parsed)
 }
 
 // readDefaults is for a version that was a sandbox's snapshot, whose own template may be long gone.
@@ -96,6 +106,10 @@ func (b *build) describeImage(ctx context.Context, name string) (config dockerfi
 	puller, err := b.puller(ctx, b.row.Project)
 	if err != nil {
 		return config, err
+	}
+	if b.login != nil {
+		// A recipe pulls one image, and a puller asks only about that one's registry.
+		puller.Login = func(context.Context, string) (api.RegistryLogin, error) { return *b.login, nil }
 	}
 	image, err := puller.Describe(ctx, reference)
 	if err != nil {

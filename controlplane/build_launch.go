@@ -43,7 +43,7 @@ func (w *bench) start(ctx context.Context, launch store.Launch) error {
 	if launch.Start.IsZero() {
 		return w.awaitReady(ctx, launch)
 	}
-	w.log.note("=> Start %.200s", cmp.Or(launch.Start.Line, asJSON(launch.Start.Argv)))
+	w.log.note("=> Start %.200s", cmp.Or(launch.Start.Line, launch.Start.Title, asJSON(launch.Start.Argv)))
 	w.log.lastWords()
 	started, err := w.RunCommand(ctx, w.caller, w.sandbox, asRun(launch, launch.Start, 0), nil)
 	if err != nil {
@@ -70,7 +70,9 @@ func (w *bench) start(ctx context.Context, launch store.Launch) error {
 // asRun has a Dockerfile's own command start where its COPY puts things.
 func asRun(launch store.Launch, command dockerfile.Command, limit time.Duration) api.RunCommand {
 	run := api.RunCommand{Cmd: command.Line, Argv: command.Argv, TimeoutSeconds: limit.Seconds()}
-	if command.Line == "" {
+	if as := command.As; as != nil {
+		run.User, run.Cwd, run.Env = as.User, as.WorkDir, as.Env
+	} else if command.Line == "" {
 		run.Cwd = cmp.Or(launch.WorkDir, "/")
 	}
 	return run

@@ -117,8 +117,13 @@ func (w *bench) runStep(ctx context.Context, user string, run dockerfile.Run) er
 	if err != nil {
 		return err
 	}
+	return w.run(ctx, api.RunCommand{Argv: run.Argv, Cwd: run.Dir, Env: run.Env, User: user})
+}
+
+// run logs a command that must succeed.
+func (w *bench) run(ctx context.Context, run api.RunCommand) error {
 	w.log.lastWords()
-	command, err := w.RunCommand(ctx, w.caller, w.sandbox, api.RunCommand{Argv: run.Argv, Cwd: run.Dir, Env: run.Env, User: user}, w.log)
+	command, err := w.RunCommand(ctx, w.caller, w.sandbox, run, w.log)
 	if err != nil {
 		return err
 	} else if err := w.judge("the command", command); err != nil {
@@ -188,9 +193,11 @@ func (b *build) writeDefaults(ctx context.Context, w *bench, defaults agent.Defa
 	if err := checkEnv(defaults.Env); err != nil {
 		return err
 	}
-	return w.step(ctx, "Keep ENV, USER and WORKDIR", defaults, func() error {
-		// This also proves that the user exists.
-		err := w.makeDirectory(ctx, cmp.Or(defaults.WorkDir, "/"), cmp.Or(defaults.User, "root"))
-		return cmp.Or(err, w.writeFile(ctx, agent.DefaultsFile, "600", asJSON(defaults)))
-	})
+	return w.step(ctx, "Keep ENV, USER and WORKDIR", defaults, func() error { return w.keepDefaults(ctx, defaults) })
+}
+
+func (w *bench) keepDefaults(ctx context.Context, defaults agent.Defaults) error {
+	// This also proves that the user exists.
+	err := w.makeDirectory(ctx, cmp.Or(defaults.WorkDir, "/"), cmp.Or(defaults.User, "root"))
+	return cmp.Or(err, w.writeFile(ctx, agent.DefaultsFile, "600", asJSON(defaults)))
 }

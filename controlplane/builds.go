@@ -53,7 +53,7 @@ func (s *Service) beginBuild(ctx context.Context, caller Caller, row store.Build
 	row.ID, row.Tenant, row.Actor = store.NewID("b"), caller.Tenant, caller.KeyID
 	row, err := s.store.InsertBuild(ctx, row, maxRunningBuilds, attempt)
 	if err == nil {
-		go s.runBuild(row)
+		go s.runBuild(row, nil)
 	}
 	return row, err
 }
@@ -64,12 +64,10 @@ func (s *Service) checkBuild(ctx context.Context, caller Caller, spec *api.Build
 		spec.Tags = []string{api.DefaultTag}
 	}
 	err = cmp.Or(
-		checkName("the name", spec.Name), checkEnv(spec.Args), tooLarge("the Dockerfile", len(spec.Dockerfile), maxDockerfileBytes),
+		checkEnv(spec.Args), tooLarge("the Dockerfile", len(spec.Dockerfile), maxDockerfileBytes),
 		tooLarge("start_command", len(spec.StartCommand), maxArgumentBytes), tooLarge("ready_command", len(spec.ReadyCommand), maxArgumentBytes),
-		checkText("the build", spec.Dockerfile+spec.StartCommand+spec.ReadyCommand+spec.Context+spec.Target), s.awaitCluster(ctx, clusterPatience))
-	for _, tag := range spec.Tags {
-		err = cmp.Or(err, checkName("the tag", tag))
-	}
+		checkText("the build", spec.Dockerfile+spec.StartCommand+spec.ReadyCommand+spec.Context+spec.Target), s.awaitCluster(ctx, clusterPatience),
+		s.checkBuildNames(spec.Name, spec.Tags))
 	switch sources := slices.DeleteFunc([]string{spec.Image, spec.Dockerfile, spec.Snapshot}, func(given string) bool { return given == "" }); {
 	case err != nil:
 		return "", err
@@ -77,8 +75,6 @@ func (s *Service) checkBuild(ctx context.Context, caller Caller, spec *api.Build
 		return "", invalid("give one of image, dockerfile and snapshot")
 	case spec.Dockerfile == "" && (spec.Context != "" || spec.Target != "" || len(spec.Args) > 0):
 		return "", invalid("context, args and target go with a dockerfile")
-	case slices.Contains(s.hostTemplates(), spec.Name) || snapshotID.MatchString(spec.Name):
-		return "", invalid("%q names a shared template or a snapshot; choose another name", spec.Name)
 	}
 	if spec.Network, err = optionalNetwork(spec.Network); err == nil && spec.Network != nil {
 		err = s.requireCredentials(ctx, store.Owner{Tenant: caller.Tenant}, spec.Network.Credentials)
@@ -87,6 +83,17 @@ func (s *Service) checkBuild(ctx context.Context, caller Caller, spec *api.Build
 		return "", err
 	}
 	return s.checkSource(ctx, caller, *spec)
+}
+
+func (s *Service) checkBuildNames(name string, tags []string) error {
+	if slices.Contains(s.hostTemplates(), name) || snapshotID.MatchString(name) {
+		return invalid("%q names a shared template or a snapshot; choose another name", name)
+	}
+	err := checkName("the name", name)
+	for _, tag := range tags {
+		err = cmp.Or(err, checkName("the tag", tag))
+	}
+	return err
 }
 
 func (s *Service) checkSource(ctx context.Context, caller Caller, spec api.BuildTemplate) (source string, err error) {
@@ -247,7 +254,7 @@ func (s *Service) ClearBuildCache(ctx context.Context, caller Caller) error {
 }
 
 func (s *Service) expireBuilds(ctx context.Context) error {
-	return s.store.ExpireBuilds(ctx, buildRetention)
+	return cmp.Or(s.store.ExpireBuilds(ctx, buildRetention), s.store.ExpireDrafts(ctx, draftLife))
 }
 
 // censor keeps a build's output, which its error quotes, from those who may not read its log.

@@ -86,6 +86,20 @@ func (s *Service) SetTag(ctx context.Context, caller Caller, name, tag, version 
 	return s.Template(ctx, caller, name)
 }
 
+// SetTags is SetTag for several, of which it moves none if one is malformed.
+func (s *Service) SetTags(ctx context.Context, caller Caller, name string, tags []string, version string) error {
+	if len(tags) > maxTags {
+		return api.Problemf(api.CodeTooLarge, "a template can have %d tags", maxTags)
+	}
+	err := s.checkBuildNames(name, tags)
+	for _, tag := range tags {
+		if err == nil {
+			_, err = s.SetTag(ctx, caller, name, tag, version)
+		}
+	}
+	return err
+}
+
 // DeleteTag keeps the version that it named.
 func (s *Service) DeleteTag(ctx context.Context, caller Caller, name, tag string) error {
 	err := store.ErrNotFound
@@ -97,6 +111,9 @@ func (s *Service) DeleteTag(ctx context.Context, caller Caller, name, tag string
 	}
 	return err
 }
+
+// IsSnapshotID reports whether a create would take this template for a snapshot.
+func IsSnapshotID(template string) bool { return snapshotID.MatchString(template) }
 
 // DeleteTemplate cancels its builds, and leaves its data for as long as a sandbox needs it.
 func (s *Service) DeleteTemplate(ctx context.Context, caller Caller, name string) error {
@@ -118,6 +135,10 @@ func (s *Service) DeleteTemplate(ctx context.Context, caller Caller, name string
 // version finds what a name means in a project, and lists the choices if it means nothing.
 func (s *Service) version(ctx context.Context, project store.ProjectID, t task.Template) (store.Build, error) {
 	version, err := s.store.Version(ctx, project, t)
+	if id := BuildID(t.Tag); errors.Is(err, store.ErrNotFound) && id != t.Tag {
+		// E2B's way to name a version.
+		version, err = s.store.Version(ctx, project, task.Template{Name: t.Name, Version: id})
+	}
 	if !errors.Is(err, store.ErrNotFound) {
 		return version, err
 	}

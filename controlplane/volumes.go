@@ -58,12 +58,12 @@ func (s *Service) DeleteVolume(ctx context.Context, caller Caller, name string) 
 	if err := checkText("a volume's name", name); err != nil {
 		return err
 	}
-	return s.store.DeleteVolume(ctx, caller.Project, name)
+	return s.deletePastAttendant(ctx, caller.Project, name, "")
 }
 
 func describeVolume(row store.Volume) api.Volume {
 	volume := api.Volume{Name: row.Name, SizeMB: row.SizeMB, CreatedAt: row.CreatedAt.UTC()}
-	if row.Sandbox != "" {
+	if row.Sandbox != "" && !row.Attended {
 		volume.Sandbox, volume.Path = row.Sandbox, row.Path
 	}
 	if row.StoredAt != nil {

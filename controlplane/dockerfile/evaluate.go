@@ -17,7 +17,8 @@ import (
 
 const maxSources = 100
 
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// DefaultPath is the PATH of a stage that sets none.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // evaluator takes one stage through its instructions.
 type evaluator struct {
@@ -31,7 +32,7 @@ type evaluator struct {
 
 // known is what $NAME can mean, and what a RUN has. Of an ARG and an ENV, the later wins.
 func (e *evaluator) known() variables {
-	known := variables{"PATH": defaultPath}
+	known := variables{"PATH": DefaultPath}
 	maps.Copy(known, e.Config.Env)
 	maps.Copy(known, e.args)
 	return known

@@ -21,15 +21,21 @@ type Config struct {
 	Shell      []string `json:"shell,omitempty"`
 	Entrypoint []string `json:"entrypoint,omitempty"`
 	Cmd        []string `json:"cmd,omitempty"`
-	// Start and Ready come only from a Dockerfile. An image's own command is most often a bare shell.
+	// Start and Ready never come from an image. Its own command is most often a bare shell.
 	Start Command `json:"start,omitzero"`
 	Ready Command `json:"ready,omitzero"`
+	// BuildEnv is a recipe's variables, which a later recipe gets and a sandbox does not.
+	BuildEnv map[string]string `json:"build_env,omitempty"`
 }
 
 // Command has a shell line, a program with its arguments, or neither.
 type Command struct {
 	Line string   `json:"line,omitempty"`
 	Argv []string `json:"argv,omitempty"`
+	// Title, if set, stands for Argv in a log.
+	Title string `json:"title,omitempty"`
+	// As, if set, takes the place of the template's own.
+	As *agent.Defaults `json:"as,omitempty"`
 }
 
 // IsZero reports whether there is nothing to run.

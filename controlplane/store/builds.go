@@ -9,6 +9,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/dockerfile"
+	"github.com/yurt-sandbox/yurt/controlplane/recipe"
 )
 
 // Build is a build's row. Its fields are in the order of buildColumns.
@@ -35,6 +36,13 @@ type BuildSpec struct {
 	api.BuildTemplate
 	// Version, if set, is the only source. The build then makes it another base.
 	Version string `json:"version,omitempty"`
+	// Recipe, if set, is the only source, and the rest go with it.
+	Recipe *recipe.Recipe `json:"recipe,omitempty"`
+	// Files has the context for the hash of each copy.
+	Files      map[string]string `json:"files,omitempty"`
+	FreeDiskMB int               `json:"free_disk_mb,omitempty"`
+	// HasLogin is set if the replica that began it was given a login to pull with.
+	HasLogin bool `json:"has_login,omitempty"`
 }
 
 // Launch is how a version's disk becomes a running base.
@@ -51,16 +59,20 @@ const (
 	// ownAttempt takes a build's id and attempt.
 	ownAttempt = ` id = $1 AND attempt = $2 AND state = 'building' `
 	buildEnds  = ` spec = '{}', finished_at = now() `
+	// contextInUse is about the context c.
+	contextInUse = ` EXISTS (SELECT FROM builds WHERE state = 'building' AND project_id = c.project_id
+		AND (spec ->> 'context' = c.id OR c.id IN (SELECT value FROM jsonb_each_text(spec -> 'files')))) `
 )
 
-// InsertBuild records a build, unless the project has limit running. ErrConflict means
-// that its OnceKey has one already.
+// InsertBuild records a build in place of any draft, unless the project has limit running.
+// ErrConflict means that its id or its OnceKey has one already.
 func (s *Store) InsertBuild(ctx context.Context, row Build, limit int, attempt Attempt) (inserted Build, err error) {
 	err = s.keyed(ctx, attempt, row.ID, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('builds'), $1::bigint::int)`, row.Project); err != nil {
 			return err
 		}
 		if inserted, err = one[Build](ctx, tx, ErrConflict, `
+			WITH drafted AS (DELETE FROM build_drafts WHERE id = $1)
 			INSERT INTO builds (id, project_id, actor, template, source, spec, once_key) VALUES ($1, $2, $3, $4, $5, $6, $7)
 			ON CONFLICT DO NOTHING RETURNING`+buildColumns, row.ID, row.Project, row.Actor, row.Template, row.Source, row.Spec, row.OnceKey); err != nil {
 			return err
@@ -187,6 +199,6 @@ func (s *Store) ExpireBuilds(ctx context.Context, keep BuildRetention) error {
 				AND EXISTS (SELECT FROM template_bases WHERE version_id = b.version_id AND used_at > b.used_at)
 				AND NOT EXISTS (SELECT FROM builds WHERE id = b.version_id AND disk_id = b.snapshot_id)
 		)
-		DELETE FROM build_contexts c WHERE touched_at < now() - $4::interval AND NOT EXISTS (SELECT FROM builds WHERE state = 'building' AND spec ->> 'context' = c.id)`,
+		DELETE FROM build_contexts c WHERE touched_at < now() - $4::interval AND NOT`+contextInUse,
 		keep.Record, keep.Step, keep.Base, keep.Context)
 }

@@ -55,7 +55,7 @@ func (s *Store) SetTag(ctx context.Context, by Change, template, tag, version st
 func setTag(ctx context.Context, tx pgx.Tx, by Change, template, tag, version string) error {
 	if _, err := one[struct{ Tag string }](ctx, tx, ErrNotFound, `
 		INSERT INTO template_tags SELECT project_id, template, $3, id FROM builds WHERE project_id = $1 AND template = $2 AND id = $4 AND disk_id IS NOT NULL
-		ON CONFLICT (project_id, template, tag) DO UPDATE SET version_id = excluded.version_id RETURNING tag`, by.Project, template, tag, version); err != nil {
+		ON CONFLICT (project_id, template, tag) DO UPDATE SET version_id = excluded.version_id, moved_at = now() RETURNING tag`, by.Project, template, tag, version); err != nil {
 		return err
 	}
 	by.Action, by.Detail = "template.tag", template+":"+tag+" is "+version
@@ -76,7 +76,8 @@ func (s *Store) DeleteTemplate(ctx context.Context, by Change, template string) 
 	by.Action, by.Detail = "template.delete", template
 	return s.audited(ctx, &by, func(tx pgx.Tx) error {
 		_, err := one[struct{ ID string }](ctx, tx, ErrNotFound, `
-			WITH tags AS (DELETE FROM template_tags WHERE project_id = $1 AND template = $2)
+			WITH tags AS (DELETE FROM template_tags WHERE project_id = $1 AND template = $2),
+				drafts AS (DELETE FROM build_drafts WHERE project_id = $1 AND spec ->> 'name' = $2)
 			DELETE FROM builds WHERE project_id = $1 AND template = $2 RETURNING id`, by.Project, template)
 		return err
 	})

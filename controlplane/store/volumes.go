@@ -13,16 +13,23 @@ import (
 
 // Volume is a volume's row. Its fields are in the order of volumeColumns.
 type Volume struct {
-	Name          string
+	ID, Name      string
 	SizeMB        int
 	Sandbox, Path string
 	// Snapshot is "" until it has been stored.
 	Snapshot  string
 	StoredAt  *time.Time
 	CreatedAt time.Time
+	Drive     int
+	// Attended is set if Sandbox is an attendant, and Wanted while a create is about to take it.
+	Attended, Wanted bool
 }
 
-const volumeColumns = ` name, size_mb, coalesce(sandbox_id, ''), path, coalesce(snapshot_id, ''), stored_at, created_at `
+const volumeColumns = ` id, name, size_mb, coalesce(sandbox_id, ''), path, coalesce(snapshot_id, ''), stored_at, created_at, drive,
+	EXISTS (SELECT FROM sandboxes WHERE id = volumes.sandbox_id AND NOT` + notAttendant + `), wanted_until > now() `
+
+// ErrAttended means that an attendant has the volume, and can be dismissed.
+var ErrAttended = api.Problemf(api.CodeVolumeInUse, "the volume's files are being read or written through the API; try again")
 
 // CreateVolume refuses a name that the project has.
 func (s *Store) CreateVolume(ctx context.Context, project ProjectID, name string, sizeMB int, attempt Attempt) (volume Volume, err error) {
@@ -49,9 +56,17 @@ func findVolume(ctx context.Context, db querier, project ProjectID, name, lock s
 func lockFree(ctx context.Context, tx pgx.Tx, project ProjectID, name string) error {
 	volume, err := findVolume(ctx, tx, project, name, "FOR UPDATE")
 	if err == nil && volume.Sandbox != "" {
-		err = api.Problemf(api.CodeVolumeInUse, "volume %q belongs to sandbox %s until that is deleted", name, volume.Sandbox)
+		// Again, since a statement that waited for the lock cannot see a holder that came meanwhile.
+		volume, err = findVolume(ctx, tx, project, name, "")
 	}
-	return err
+	switch {
+	case err != nil || volume.Sandbox == "":
+		return err
+	case volume.Attended:
+		return ErrAttended
+	default:
+		return api.Problemf(api.CodeVolumeInUse, "volume %q belongs to sandbox %s until that is deleted", name, volume.Sandbox)
+	}
 }
 
 // Volumes lists a project's by name, from just after one.
@@ -65,9 +80,14 @@ func (s *Store) VolumesOf(ctx context.Context, sandbox string) ([]Volume, error)
 }
 
 // DeleteVolume refuses one that a sandbox has, unless that is being deleted and only
-// waits to store it.
-func (s *Store) DeleteVolume(ctx context.Context, project ProjectID, name string) error {
+// waits to store it. With id set, it spares a later volume of that name.
+func (s *Store) DeleteVolume(ctx context.Context, project ProjectID, name, id string) error {
 	return explain(pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
+		if volume, err := findVolume(ctx, tx, project, name, "FOR UPDATE"); err != nil {
+			return err
+		} else if id != "" && id != volume.ID {
+			return noVolume(id)
+		}
 		if _, err := tx.Exec(ctx, `
 			UPDATE volumes SET sandbox_id = NULL WHERE project_id = $1 AND name = $2
 				AND EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND state = 'deleting')`, project, name); err != nil {

@@ -1,0 +1,4 @@
+
+mkdir -p /home/user /code /usr/local
+chown -R "user:$(id -g user)" /home/user
+chmod -R 777 /code /usr/local
