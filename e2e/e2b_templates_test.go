@@ -1,0 +1,131 @@
+package e2e_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/setup"
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+)
+
+// sdkEnv has the SDKs, and their tests' own calls, use this key.
+func (h holder) sdkEnv(more ...string) []string {
+	return append(more, "E2B_API_KEY="+api.E2BKey(h.Key), "YURT_API_KEY="+h.Key)
+}
+
+// callWith sends a key or a token to one of E2B's routes, or nothing to a whole URL.
+func callWith(t testing.TB, secret, method, path, body string) *http.Response {
+	t.Helper()
+	r := Must(http.NewRequestWithContext(t.Context(), method, access.URL+strings.TrimPrefix(path, access.URL), strings.NewReader(body)))(t)
+	if secret != "" {
+		r.Header.Set("Authorization", "Bearer "+secret)
+	}
+	response := Must(http.DefaultClient.Do(r))(t)
+	t.Cleanup(func() { _ = response.Body.Close() })
+	return response
+}
+
+func wantAnswer(t testing.TB, response *http.Response, status int, part string) {
+	t.Helper()
+	what, body := response.Request.Method+" "+response.Request.URL.Path, string(Must(io.ReadAll(response.Body))(t))
+	Equal(t, "the status of "+what+", with "+body, response.StatusCode, status)
+	Contains(t, "the answer to "+what, body, part)
+}
+
+// templateProject is one whose templates and cache go with the test.
+func templateProject(t testing.TB, name string) holder {
+	h := newProject(t, "e2b-templates", name)
+	t.Cleanup(func() {
+		ctx := context.Background()
+		for _, template := range Must(h.Templates(ctx))(t) {
+			if !template.Shared {
+				Check(t, h.DeleteTemplate(ctx, template.Name))
+			}
+		}
+		Check(t, h.ClearBuildCache(ctx))
+	})
+	return h
+}
+
+func TestE2BTemplateSteps(t *testing.T) {
+	t.Parallel()
+	pytest(t, newestPython, templateProject(t, "steps").sdkEnv(), "test_template_steps.py")
+}
+
+func TestE2BTemplateFromAPrivateImage(t *testing.T) {
+	t.Parallel()
+	h, stranger := templateProject(t, "image"), newProject(t, "e2b-templates", "stranger")
+	pushImage(t, "e2b/busybox:1", "amd64", v1.Config{Env: []string{"FROM_IMAGE=yes"}, User: "app", WorkingDir: "/ignored"}, busyboxLayer(t))
+	pytest(t, oldestPython, h.sdkEnv("REGISTRY_PASSWORD="+registryPassword), "test_template_image.py")
+
+	build := decode[struct{ BuildID string }](t, callWith(t, h.Key, "GET", "/templates/private", ""), http.StatusOK).BuildID
+	for route, body := range map[string]string{
+		"GET /templates/private": "", "GET /v2/templates/private": "", "GET /templates/aliases/private": "", "GET /templates/private/tags": "",
+		"GET /templates/private/builds": "", "GET /templates/private/builds/" + build + "/status": "", "DELETE /templates/private": "",
+		"POST /templates/tags": `{"target": "private:v1", "tags": ["x"]}`, "DELETE /templates/tags": `{"name": "private", "tags": ["v1"]}`,
+	} {
+		method, path, _ := strings.Cut(route, " ")
+		wantAnswer(t, callWith(t, stranger.Key, method, path, body), http.StatusNotFound, "")
+	}
+	wantAnswer(t, callWith(t, stranger.Key, "GET", "/templates", ""), http.StatusOK, "[]")
+
+	cli := []string{Must(setup.Find("node"))(t), installedSDK(t, "js", "node_modules", "@e2b", "cli", "dist", "index.js")}
+	asE2BUser(t, h.sdkEnv("NO_UPDATE_NOTIFIER=1"), append([]string{"sh", "-c", `"$@" template list | grep 'private .* 512' && "$@" template delete -y private`, "sh"}, cli...)...)
+	_, err := h.Template(t.Context(), "private")
+	wantProblem(t, err, api.CodeTemplateNotFound, "private")
+}
+
+func TestE2BTemplateFromJavaScript(t *testing.T) {
+	t.Parallel()
+	nodeTest(t, templateProject(t, "js").sdkEnv(), "templates.test.mjs")
+}
+
+func TestE2BDraftsAndUploadLinks(t *testing.T) {
+	t.Parallel()
+	admin, stranger := templateProject(t, "uploads"), newProject(t, "e2b-templates", "other")
+	member := admin.key(t, api.RoleMember)
+	type files struct {
+		Present bool
+		URL     string
+	}
+	find := func(h holder) files {
+		return decode[files](t, callWith(t, h.Key, "GET", "/templates/t/files/abc", ""), http.StatusCreated)
+	}
+	link, tar := find(member).URL, string(tarOfEntries(t, fileEntry("a", "x")))
+	for _, altered := range []string{strings.Replace(link, "/abc", "/abd", 1), strings.Replace(link, "expires=", "expires=9", 1), strings.Replace(link, member.id, admin.id, 1)} {
+		wantAnswer(t, callWith(t, "", "PUT", altered, tar), http.StatusUnauthorized, "is for something else")
+	}
+	Equal(t, "whether it is present before", find(admin).Present, false)
+	wantAnswer(t, callWith(t, "", "PUT", link, tar), http.StatusNoContent, "")
+	Equal(t, "whether it is present after", find(admin).Present, true)
+	Equal(t, "whether another project has it", find(stranger).Present, false)
+	Check(t, admin.RevokeKey(t.Context(), member.id))
+	wantAnswer(t, callWith(t, "", "PUT", link, tar), http.StatusUnauthorized, "revoked")
+
+	build := "/templates/t/builds/" + decode[struct{ BuildID string }](t, callWith(t, admin.Key, "POST", "/v3/templates", `{"name": "t", "cpuCount": 1}`), http.StatusAccepted).BuildID
+	wantAnswer(t, callWith(t, admin.Key, "GET", build+"/status", ""), http.StatusOK, `"waiting"`)
+	const private = `{"fromImage": "private-images.test/none", "fromImageRegistry": {"type": "registry", "username": "ci", "password": "only-in-memory"}}`
+	wantAnswer(t, callWith(t, stranger.Key, "POST", "/v2"+build, private), http.StatusNotFound, "no such build")
+	wantAnswer(t, callWith(t, admin.Key, "POST", "/v2"+build, `{"fromTemplate": "base", "steps": [{"type": "COPY", "args": ["a", "b"], "filesHash": "abd"}]}`),
+		http.StatusBadRequest, `step 1: the files of \"a\" have not been uploaded`)
+	wantAnswer(t, callWith(t, admin.Key, "POST", "/v2"+build, private), http.StatusAccepted, "")
+	var copies int
+	Check(t, database(t).QueryRow(t.Context(), `SELECT count(*) FROM builds b WHERE b::text LIKE '%only-in-memory%'`).Scan(&copies))
+	Equal(t, "the rows that have the password", copies, 0)
+	wantAnswer(t, callWith(t, admin.Key, "POST", "/v2"+build, private), http.StatusNotFound, "each starts once")
+	wantAnswer(t, callWith(t, admin.Key, "DELETE", "/templates/t", ""), http.StatusNoContent, "")
+}
+
+func TestE2BDeletesASnapshotAsATemplate(t *testing.T) {
+	t.Parallel()
+	path := "/templates/" + Must(client.CreateSnapshot(t.Context(), create(t, api.CreateSandbox{}).ID, api.CreateSnapshot{}))(t).ID + ":default"
+	wantAnswer(t, callWith(t, newProject(t, "e2b-templates", "snapshots").Key, "DELETE", path, ""), http.StatusNotFound, "no snapshot")
+	wantAnswer(t, callWith(t, access.APIKey, "DELETE", path, ""), http.StatusNoContent, "")
+	wantAnswer(t, callWith(t, access.APIKey, "DELETE", path, ""), http.StatusNotFound, "no snapshot")
+}

@@ -1,0 +1,15 @@
+import assert from 'node:assert/strict'
+import { test } from 'node:test'
+import { Volume } from 'e2b'
+
+test('files that are written at once share a volume', async () => {
+  const volume = await Volume.create('from-js')
+  const names = ['a', 'b', 'c']
+  await Promise.all(names.map((name) => volume.writeFile(`/dir/${name}`, name, { force: true, mode: 0o640 })))
+  assert.deepEqual((await volume.list('/dir')).map((entry) => [entry.name, entry.mode]), names.map((name) => [name, 0o640]))
+  assert.equal(await (await Volume.connect(volume.volumeId)).readFile('/dir/b'), 'b')
+  assert.equal((await volume.updateMetadata('/dir', { uid: 0 })).uid, 0)
+  await volume.remove('/dir')
+  assert.equal(await volume.exists('/dir'), false)
+  assert.equal(await Volume.destroy(volume.volumeId), true)
+})
