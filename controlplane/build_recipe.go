@@ -107,22 +107,19 @@ func (c *cook) finish(ctx context.Context) error {
 		if err := c.run(ctx, api.RunCommand{Argv: script, User: "root", Cwd: "/"}); err != nil {
 			return err
 		}
-		if err := c.keepDefaults(ctx, defaults); err != nil || c.spec.FreeDiskMB == 0 {
-			return err
+		if c.spec.FreeDiskMB > 0 {
+			c.checkFreeDisk(ctx)
 		}
-		return c.requireFreeDisk(ctx)
+		return c.keepDefaults(ctx, defaults)
 	})
 }
 
-func (c *cook) requireFreeDisk(ctx context.Context) error {
+// checkFreeDisk only warns, since E2B's SDKs promise no more than an attempt.
+func (c *cook) checkFreeDisk(ctx context.Context) {
 	usage, err := c.SandboxUsage(ctx, c.caller, c.sandbox)
-	if err != nil {
-		return err
-	} else if usage.Guest == nil {
-		return api.Problemf(api.CodeUnavailable, "the build's sandbox did not say how much of its disk is free")
+	if err != nil || usage.Guest == nil {
+		c.log.note("Warning: the build's sandbox did not say how much of its disk is free")
+	} else if free := (usage.Guest.DiskLimitBytes - usage.Guest.DiskBytes) >> 20; free < int64(c.spec.FreeDiskMB) {
+		c.log.note("Warning: the steps left %d MiB of the disk free, and %d were asked for", free, c.spec.FreeDiskMB)
 	}
-	if free := (usage.Guest.DiskLimitBytes - usage.Guest.DiskBytes) >> 20; free < int64(c.spec.FreeDiskMB) {
-		return api.Problemf(api.CodeBuildFailed, "the steps left %d MiB of the disk free, and %d were asked for", free, c.spec.FreeDiskMB)
-	}
-	return nil
 }

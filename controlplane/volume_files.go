@@ -148,13 +148,16 @@ func (s *Service) WriteInVolume(ctx context.Context, caller Caller, place Volume
 	return entry, err
 }
 
-// ReadInVolume calls begin once, before any bytes.
-func (s *Service) ReadInVolume(ctx context.Context, caller Caller, place VolumePlace, begin func(size int64) io.Writer) error {
+// ReadInVolume is Download of a file. It ignores the download's own place.
+func (s *Service) ReadInVolume(ctx context.Context, caller Caller, place VolumePlace, download Download) error {
+	begin := download.Begin
 	return s.inVolume(ctx, caller, place, agent.FileRead, VolumeChange{}, func(c *volumeCall) error {
-		return s.download(ctx, caller, c.sandbox, agent.FileInVolume, Download{Place: api.Place{Path: c.path}, volume: &c.request, Begin: func(file api.File, _ string) (io.Writer, error) {
+		download.Place, download.volume = api.Place{Path: c.path}, &c.request
+		download.Begin = func(file api.File, version string) (io.Writer, error) {
 			c.spent = true
-			return begin(file.Size), nil
-		}})
+			return begin(file, version)
+		}
+		return s.download(ctx, caller, c.sandbox, agent.FileInVolume, download)
 	})
 }
 

@@ -1,34 +1,31 @@
 package e2e_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/e2b"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
-// sdkEnv has the SDKs, and their tests' own calls, use this key.
+// sdkEnv has the SDKs use this key.
 func (h holder) sdkEnv(more ...string) []string {
-	return append(more, "E2B_API_KEY="+api.E2BKey(h.Key), "YURT_API_KEY="+h.Key)
+	return append(more, "E2B_API_KEY="+api.E2BKey(h.Key))
 }
 
 // callWith sends a key or a token to one of E2B's routes, or nothing to a whole URL.
 func callWith(t testing.TB, secret, method, path, body string) *http.Response {
 	t.Helper()
-	r := Must(http.NewRequestWithContext(t.Context(), method, access.URL+strings.TrimPrefix(path, access.URL), strings.NewReader(body)))(t)
-	if secret != "" {
-		r.Header.Set("Authorization", "Bearer "+secret)
-	}
-	response := Must(http.DefaultClient.Do(r))(t)
-	t.Cleanup(func() { _ = response.Body.Close() })
-	return response
+	return visit(t, method, access.URL+strings.TrimPrefix(path, access.URL), strings.NewReader(body), "Authorization", "Bearer "+secret)
 }
 
 func wantAnswer(t testing.TB, response *http.Response, status int, part string) {
@@ -56,6 +53,7 @@ func templateProject(t testing.TB, name string) holder {
 func TestE2BTemplateSteps(t *testing.T) {
 	t.Parallel()
 	pytest(t, newestPython, templateProject(t, "steps").sdkEnv(), "test_template_steps.py")
+	awaitNoSandboxes(t, "steps")
 }
 
 func TestE2BTemplateFromAPrivateImage(t *testing.T) {
@@ -65,15 +63,8 @@ func TestE2BTemplateFromAPrivateImage(t *testing.T) {
 	pytest(t, oldestPython, h.sdkEnv("REGISTRY_PASSWORD="+registryPassword), "test_template_image.py")
 
 	build := decode[struct{ BuildID string }](t, callWith(t, h.Key, "GET", "/templates/private", ""), http.StatusOK).BuildID
-	for route, body := range map[string]string{
-		"GET /templates/private": "", "GET /v2/templates/private": "", "GET /templates/aliases/private": "", "GET /templates/private/tags": "",
-		"GET /templates/private/builds": "", "GET /templates/private/builds/" + build + "/status": "", "DELETE /templates/private": "",
-		"POST /templates/tags": `{"target": "private:v1", "tags": ["x"]}`, "DELETE /templates/tags": `{"name": "private", "tags": ["v1"]}`,
-	} {
-		method, path, _ := strings.Cut(route, " ")
-		wantAnswer(t, callWith(t, stranger.Key, method, path, body), http.StatusNotFound, "")
-	}
-	wantAnswer(t, callWith(t, stranger.Key, "GET", "/templates", ""), http.StatusOK, "[]")
+	awaitNoSandboxes(t, "image")
+	wantTemplateHidden(t, stranger, "private", build)
 
 	cli := []string{Must(setup.Find("node"))(t), installedSDK(t, "js", "node_modules", "@e2b", "cli", "dist", "index.js")}
 	asE2BUser(t, h.sdkEnv("NO_UPDATE_NOTIFIER=1"), append([]string{"sh", "-c", `"$@" template list | grep 'private .* 512' && "$@" template delete -y private`, "sh"}, cli...)...)
@@ -81,9 +72,33 @@ func TestE2BTemplateFromAPrivateImage(t *testing.T) {
 	wantProblem(t, err, api.CodeTemplateNotFound, "private")
 }
 
+// wantTemplateHidden calls each route about templates, on one that exists with the tag v1.
+func wantTemplateHidden(t testing.TB, stranger holder, name, build string) {
+	t.Helper()
+	bodies := map[string]string{
+		"POST /templates/tags": `{"target": "` + name + `:v1", "tags": ["x"]}`, "DELETE /templates/tags": `{"name": "` + name + `", "tags": ["v1"]}`,
+	}
+	for _, route := range append(e2b.Routes(), "GET /templates/aliases/{template}", "GET /templates/{template}/builds") {
+		method, path, _ := strings.Cut(strings.NewReplacer("{template}", name, "{build}", build, "{part}", "tags", "{hash}", "abc").Replace(route), " ")
+		if !strings.Contains(path, "/templates") {
+			continue
+		}
+		wantAnswer(t, callWith(t, "", method, path, bodies[route]), http.StatusUnauthorized, "API key")
+		switch route {
+		case "GET /templates", "GET /v2/templates":
+			wantAnswer(t, stranger.asSDK(t, method, path, ""), http.StatusOK, "[]")
+		case "POST /v3/templates", "GET /templates/{template}/files/{hash}":
+			// These are about the caller's own, as TestE2BDraftsAndUploadLinks shows.
+		default:
+			wantAnswer(t, stranger.asSDK(t, method, path, bodies[route]), http.StatusNotFound, "no ")
+		}
+	}
+}
+
 func TestE2BTemplateFromJavaScript(t *testing.T) {
 	t.Parallel()
 	nodeTest(t, templateProject(t, "js").sdkEnv(), "templates.test.mjs")
+	awaitNoSandboxes(t, "js")
 }
 
 func TestE2BDraftsAndUploadLinks(t *testing.T) {
@@ -110,6 +125,7 @@ func TestE2BDraftsAndUploadLinks(t *testing.T) {
 
 	build := "/templates/t/builds/" + decode[struct{ BuildID string }](t, callWith(t, admin.Key, "POST", "/v3/templates", `{"name": "t", "cpuCount": 1}`), http.StatusAccepted).BuildID
 	wantAnswer(t, callWith(t, admin.Key, "GET", build+"/status", ""), http.StatusOK, `"waiting"`)
+	wantAnswer(t, callWith(t, stranger.Key, "GET", build+"/status", ""), http.StatusNotFound, "no build")
 	const private = `{"fromImage": "private-images.test/none", "fromImageRegistry": {"type": "registry", "username": "ci", "password": "only-in-memory"}}`
 	wantAnswer(t, callWith(t, stranger.Key, "POST", "/v2"+build, private), http.StatusNotFound, "no such build")
 	wantAnswer(t, callWith(t, admin.Key, "POST", "/v2"+build, `{"fromTemplate": "base", "steps": [{"type": "COPY", "args": ["a", "b"], "filesHash": "abd"}]}`),
@@ -120,12 +136,20 @@ func TestE2BDraftsAndUploadLinks(t *testing.T) {
 	Equal(t, "the rows that have the password", copies, 0)
 	wantAnswer(t, callWith(t, admin.Key, "POST", "/v2"+build, private), http.StatusNotFound, "each starts once")
 	wantAnswer(t, callWith(t, admin.Key, "DELETE", "/templates/t", ""), http.StatusNoContent, "")
+	awaitNoSandboxes(t, "uploads")
 }
 
 func TestE2BDeletesASnapshotAsATemplate(t *testing.T) {
 	t.Parallel()
-	path := "/templates/" + Must(client.CreateSnapshot(t.Context(), create(t, api.CreateSandbox{}).ID, api.CreateSnapshot{}))(t).ID + ":default"
-	wantAnswer(t, callWith(t, newProject(t, "e2b-templates", "snapshots").Key, "DELETE", path, ""), http.StatusNotFound, "no snapshot")
-	wantAnswer(t, callWith(t, access.APIKey, "DELETE", path, ""), http.StatusNoContent, "")
-	wantAnswer(t, callWith(t, access.APIKey, "DELETE", path, ""), http.StatusNotFound, "no snapshot")
+	owner, stranger := newProject(t, "e2b-templates", "snapshots"), newProject(t, "e2b-templates", "onlooker")
+	sandbox := owner.sandbox(t, api.CreateSandbox{})
+	for _, name := range []string{"", "Team/Saved:1"} {
+		snapshot := Must(owner.CreateSnapshot(t.Context(), sandbox, api.CreateSnapshot{Name: name}))(t)
+		called := url.PathEscape(cmp.Or(name, snapshot.ID+":default"))
+		wantAnswer(t, stranger.asSDK(t, "GET", "/templates/aliases/"+called, ""), http.StatusNotFound, "")
+		wantAnswer(t, stranger.asSDK(t, "DELETE", "/templates/"+called, ""), http.StatusNotFound, "")
+		wantAnswer(t, owner.asSDK(t, "GET", "/templates/aliases/"+called, ""), http.StatusOK, snapshot.ID)
+		wantAnswer(t, owner.asSDK(t, "DELETE", "/templates/"+called, ""), http.StatusNoContent, "")
+		wantAnswer(t, owner.asSDK(t, "DELETE", "/templates/"+snapshot.ID, ""), http.StatusNotFound, "no snapshot")
+	}
 }

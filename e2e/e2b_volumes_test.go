@@ -58,11 +58,16 @@ func TestAVolumesTokenOpensOnlyThatVolume(t *testing.T) {
 	Equal(t, "the volume, when its key asks again", open(member), volume)
 	for _, route := range []string{"GET path", "PATCH path", "DELETE path", "GET dir", "POST dir", "GET file", "PUT file"} {
 		method, kind, _ := strings.Cut(route, " ")
-		for _, token := range []string{"", admin.Key, other.Token, strings.Replace(volume.Token, member.id, admin.id, 1), volume.Token + "0"} {
+		for _, token := range []string{"", admin.Key, stranger.Key, other.Token, strings.Replace(volume.Token, member.id, admin.id, 1), volume.Token + "0"} {
 			wantAnswer(t, callWith(t, token, method, "/volumecontent/"+volume.VolumeID+"/"+kind+"?path=x", ""), http.StatusUnauthorized, "unknown")
 		}
 	}
 	wantAnswer(t, callWith(t, volume.Token, "GET", "/volumes", ""), http.StatusUnauthorized, "unknown")
+	for _, route := range []string{"GET /volumes", "POST /volumes", "GET /volumes/" + volume.VolumeID, "DELETE /volumes/" + volume.VolumeID} {
+		method, path, _ := strings.Cut(route, " ")
+		wantAnswer(t, callWith(t, "", method, path, ""), http.StatusUnauthorized, "API key")
+	}
+	wantAnswer(t, stranger.asSDK(t, "POST", "/sandboxes", `{"templateID": "base", "volumeMounts": [{"name": "one", "path": "/one"}]}`), http.StatusNotFound, "no volume")
 	wantAnswer(t, callWith(t, stranger.Key, "GET", "/volumes/"+volume.VolumeID, ""), http.StatusNotFound, "no volume")
 	wantAnswer(t, callWith(t, stranger.Key, "DELETE", "/volumes/"+volume.VolumeID, ""), http.StatusNotFound, "no volume")
 	wantAnswer(t, callWith(t, stranger.Key, "GET", "/volumes", ""), http.StatusOK, "[]")
@@ -76,6 +81,7 @@ func TestAVolumesTokenOpensOnlyThatVolume(t *testing.T) {
 	wantAnswer(t, callWith(t, other.Token, "GET", other.file("x"), ""), http.StatusNotFound, "no volume")
 	wantAnswer(t, callWith(t, other.Token, "GET", successor.file("x"), ""), http.StatusUnauthorized, "unknown")
 	Check(t, errors.Join(admin.DeleteVolume(t.Context(), "one"), admin.DeleteVolume(t.Context(), "other")))
+	awaitNoSandboxes(t, "owner")
 }
 
 func TestAnAttendantLosesNothing(t *testing.T) {

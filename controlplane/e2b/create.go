@@ -130,8 +130,8 @@ func (s *server) create(ctx context.Context, c call) error {
 	}
 	sandbox, err := s.withVolumes(ctx, c, in.VolumeMounts, attempt)
 	if api.CodeOf(err) == api.CodeTemplateNotFound {
-		if snapshot, ok := s.snapshotCalled(ctx, c, create.Template); ok {
-			create.Template = snapshot
+		if meant := s.templateMeant(ctx, c, create.Template); meant != create.Template && meant != "" {
+			create.Template = meant
 			sandbox, err = s.withVolumes(ctx, c, in.VolumeMounts, attempt)
 		}
 	}

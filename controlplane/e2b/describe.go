@@ -75,7 +75,7 @@ var never = time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)
 func listingOf(sandbox api.Sandbox) listedSandbox {
 	listed := listedSandbox{
 		identity: identityOf(sandbox), State: stateOf(sandbox), StartedAt: sandbox.CreatedAt, EndAt: *cmp.Or(sandbox.ExpiresAt, &never),
-		DiskSizeMB: sandbox.Resources.DiskMB, Metadata: sandbox.Metadata, VolumeMounts: describeMounts(sandbox),
+		DiskSizeMB: sandbox.Resources.DiskMB, Metadata: sandbox.Metadata, VolumeMounts: sandbox.Volumes,
 	}
 	if sandbox.State == api.StateSuspended && sandbox.OnExpiry != api.ExpiryDelete {
 		listed.EndAt = sandbox.UpdatedAt

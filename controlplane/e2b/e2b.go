@@ -67,16 +67,22 @@ type call struct {
 // a sandbox. A query parameter that is not listed is refused.
 func (s *server) route(pattern string, action controlplane.Action, handle func(context.Context, call) error, parameters ...string) {
 	s.patterns = append(s.patterns, pattern)
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.routePass(pattern, func(r *http.Request) (controlplane.Admission, error) {
 		key := r.Header.Get(keyHeader)
 		if key == "" {
 			key = edge.Bearer(r.Header)
 		}
 		if key == "" {
-			s.refuse(w, r, api.Problemf(api.CodeUnauthorized, "send an API key as X-API-KEY; `yurt env` prints one as E2B_API_KEY"))
-			return
+			return controlplane.Admission{}, api.Problemf(api.CodeUnauthorized, "send an API key as X-API-KEY; `yurt env` prints one as E2B_API_KEY")
 		}
-		admission, err := s.service.Admit(r.Context(), key, action, r.PathValue("id"))
+		return s.service.Admit(r.Context(), key, action, r.PathValue("id"))
+	}, handle, parameters...)
+}
+
+// routePass is route for those who hold something that a key has asked for, which admit checks.
+func (s *server) routePass(pattern string, admit func(*http.Request) (controlplane.Admission, error), handle func(context.Context, call) error, parameters ...string) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		admission, err := admit(r)
 		if err != nil {
 			s.refuse(w, r, err)
 			return

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 const (
@@ -22,9 +23,8 @@ type newBuild struct {
 	Name          string   `json:"name"`
 	Alias         string   `json:"alias"`
 	Tags          []string `json:"tags"`
-	CPUCount      int      `json:"cpuCount"`
-	MemoryMB      int      `json:"memoryMB"`
 	MinFreeDiskMB int      `json:"minFreeDiskMb"`
+	size
 }
 
 // draft starts from E2B's default size. Its tags are still E2B's.
@@ -33,21 +33,12 @@ func (in newBuild) draft() (controlplane.Draft, error) {
 	if tagged || len(in.Tags) == 0 {
 		in.Tags = append(in.Tags, cmp.Or(tag, defaultTemplateTag))
 	}
-	draft := controlplane.Draft{
-		Name: name, Tags: standardTags(in.Tags), FreeDiskMB: in.MinFreeDiskMB, Resources: api.Resources{VCPUs: cmp.Or(in.CPUCount, 2), MemoryMB: cmp.Or(in.MemoryMB, 1024)},
-	}
-	switch size := draft.Resources; {
-	case size.VCPUs < 1 || size.VCPUs > 32:
-		return draft, invalid("cpuCount must be from 1 to 32")
-	case size.MemoryMB < 128 || size.MemoryMB > 256<<10:
-		return draft, invalid("memoryMB must be from 128 to %d", 256<<10)
-	case draft.FreeDiskMB < 0 || draft.FreeDiskMB > maxFreeDiskMB:
-		return draft, invalid("minFreeDiskMb must be from 0 to %d", maxFreeDiskMB)
-	case name == "tags" || name == "aliases":
+	resources, err := size{cmp.Or(in.CPUCount, 2), cmp.Or(in.MemoryMB, 1024)}.resources()
+	draft := controlplane.Draft{Name: name, Tags: standardTags(in.Tags), FreeDiskMB: in.MinFreeDiskMB, Resources: resources}
+	if name == "tags" || name == "aliases" {
 		return draft, invalid("E2B's routes keep the name %q for themselves; choose another", name)
-	default:
-		return draft, nil
 	}
+	return draft, cmp.Or(err, within("minFreeDiskMb", in.MinFreeDiskMB, 0, maxFreeDiskMB))
 }
 
 func (s *server) draftBuild(ctx context.Context, c call) error {
@@ -92,13 +83,16 @@ func (s *server) uploadBuildFiles(ctx context.Context, c call) error {
 	if c.ContentLength > controlplane.MaxContextBytes {
 		return api.Problemf(api.CodeTooLarge, "the files of one copy are over the limit of %d bytes", controlplane.MaxContextBytes)
 	}
-	return c.done(s.service.UploadBuildFiles(ctx, c.caller, c.PathValue("hash"), passBody{c}))
+	return c.done(s.service.UploadBuildFiles(ctx, c.caller, c.PathValue("hash"), edge.SteadyBody(c.w, c.Request)))
 }
 
 func (s *server) startBuild(ctx context.Context, c call) error {
 	var in templateDefinition
 	if err := c.read(&in); err != nil {
 		return err
+	}
+	if in.FromTemplate != "" {
+		in.FromTemplate = s.templateMeant(ctx, c, in.FromTemplate)
 	}
 	start, err := in.translate()
 	if err == nil {
@@ -140,8 +134,7 @@ func (s *server) buildStatus(ctx context.Context, c call) error {
 }
 
 type buildSize struct {
-	CPUCount    int    `json:"cpuCount"`
-	MemoryMB    int    `json:"memoryMB"`
+	size
 	DiskSizeMB  int    `json:"diskSizeMB"`
 	EnvdVersion string `json:"envdVersion"`
 }
@@ -161,7 +154,7 @@ func describeBuild(build api.Build, tags []controlplane.Tag) buildView {
 	view := buildView{
 		BuildID: controlplane.BuildUUID(build.ID), Status: buildStatuses[build.State], Tags: []string{},
 		CreatedAt: build.CreatedAt, UpdatedAt: *cmp.Or(build.FinishedAt, &build.CreatedAt), FinishedAt: build.FinishedAt,
-		buildSize: buildSize{build.Resources.VCPUs, build.Resources.MemoryMB, build.Resources.DiskMB, templateEnvdVersion},
+		buildSize: buildSize{size{build.Resources.VCPUs, build.Resources.MemoryMB}, build.Resources.DiskMB, envdVersion},
 	}
 	for _, tag := range shownTags(tags) {
 		if tag.Version == build.ID {

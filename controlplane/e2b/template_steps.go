@@ -51,7 +51,7 @@ type templateStep struct {
 
 func (in templateDefinition) translate() (start controlplane.RecipeBuild, err error) {
 	start = controlplane.RecipeBuild{
-		Recipe:  recipe.Recipe{Image: in.FromImage, Template: templateReference(in.FromTemplate), Start: in.StartCmd, Ready: portableReadyCheck(in.ReadyCmd)},
+		Recipe:  recipe.Recipe{Image: in.FromImage, Template: in.FromTemplate, Start: in.StartCmd, Ready: portableReadyCheck(in.ReadyCmd)},
 		NoCache: in.Force, Network: &api.Network{Allow: api.Hosts("*")},
 	}
 	if start.Start != "" && start.Ready == "" {

@@ -12,7 +12,6 @@ func TestATemplatesDefinitionBecomesARecipe(t *testing.T) {
 	for definition, want := range map[string]string{
 		`{"fromImage": "docker.io/e2bdev/base:latest"}`: `{"template":"base"}`,
 		`{"fromImage": "e2bdev/base-2"}`:                `{"image":"e2bdev/base-2"}`,
-		`{"fromTemplate": "Web:default"}`:               `{"template":"web"}`,
 		`{"startCmd": "x"}`:                             `{"start":"x","ready":"sleep 20"}`,
 		`{"readyCmd": "ss -tuln | grep :80"}`:           `{"ready":"grep -qs ':0050 0*:0000 ' /proc/net/tcp* /proc/net/udp*"}`,
 		`{"readyCmd": "ss -tuln | grep :80; x"}`:        `{"ready":"ss -tuln | grep :80; x"}`,

@@ -11,8 +11,6 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane"
 )
 
-const templateEnvdVersion = "0.6.4"
-
 // A template's id is its name.
 func (s *server) routeTemplates() {
 	s.route("POST /v3/templates", "buildTemplate", s.draftBuild)
@@ -36,6 +34,16 @@ func (s *server) routeTemplates() {
 // templateName is the path's, in lower case since E2B's names ignore case.
 func (c call) templateName() string { return strings.ToLower(c.PathValue("template")) }
 
+// templateMeant is the id of the snapshot with this name, unless a template has exactly that. Otherwise it is templateReference.
+func (s *server) templateMeant(ctx context.Context, c call, text string) string {
+	if _, err := s.service.Version(ctx, c.caller, strings.TrimSuffix(text, ":"+defaultTemplateTag)); api.CodeOf(err) == api.CodeTemplateNotFound {
+		if id, ok := s.snapshotCalled(ctx, c, text); ok {
+			return id
+		}
+	}
+	return templateReference(text)
+}
+
 // getTemplatePart tells apart three routes that overlap, which a ServeMux refuses.
 func (s *server) getTemplatePart(ctx context.Context, c call) error {
 	switch part := c.PathValue("part"); {
@@ -52,7 +60,7 @@ func (s *server) getTemplatePart(ctx context.Context, c call) error {
 
 // findAlias finds only what a sandbox can be made from, so a name whose builds have all failed does not exist.
 func (s *server) findAlias(ctx context.Context, c call, alias string) error {
-	alias = templateReference(alias)
+	alias = s.templateMeant(ctx, c, alias)
 	version, err := s.service.Version(ctx, c.caller, alias)
 	name, shared := version.Template, err == nil && version.ID == ""
 	if controlplane.IsSnapshotID(alias) {
@@ -67,7 +75,7 @@ func (s *server) findAlias(ctx context.Context, c call, alias string) error {
 }
 
 func (s *server) deleteTemplate(ctx context.Context, c call) error {
-	name := templateReference(c.templateName())
+	name := s.templateMeant(ctx, c, c.PathValue("template"))
 	switch {
 	case controlplane.IsSnapshotID(name):
 		if err := c.caller.May("deleteSnapshot", ""); err != nil {
@@ -75,6 +83,9 @@ func (s *server) deleteTemplate(ctx context.Context, c call) error {
 		}
 		return c.done(s.service.DeleteSnapshot(ctx, c.caller, name))
 	case strings.Contains(name, ":"):
+		if _, err := s.service.Version(ctx, c.caller, name); err != nil {
+			return err
+		}
 		return invalid("%.200q has a tag; remove the tag, or delete the whole template by its name", name)
 	default:
 		return c.done(s.service.DeleteTemplate(ctx, c.caller, name))

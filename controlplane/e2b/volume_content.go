@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -50,8 +49,8 @@ func (c call) volumeNumber(name string) (*uint32, error) {
 	return new(uint32(number)), nil
 }
 
-func (c call) volumeChange() (change controlplane.VolumeChange, err error) {
-	if change.Force, err = strconv.ParseBool(cmp.Or(c.URL.Query().Get("force"), "false")); err != nil {
+func (c call) volumeChange(force bool) (change controlplane.VolumeChange, err error) {
+	if change.Force, err = strconv.ParseBool(cmp.Or(c.URL.Query().Get("force"), strconv.FormatBool(force))); err != nil {
 		return change, invalid("force must be true or false")
 	}
 	for name, into := range map[string]**uint32{"uid": &change.UID, "gid": &change.GID, "mode": &change.Mode} {
@@ -81,7 +80,7 @@ func (s *server) listInVolume(ctx context.Context, c call) error {
 }
 
 func (s *server) makeDirectoryInVolume(ctx context.Context, c call) error {
-	change, err := c.volumeChange()
+	change, err := c.volumeChange(false)
 	if err != nil {
 		return err
 	}
@@ -90,40 +89,20 @@ func (s *server) makeDirectoryInVolume(ctx context.Context, c call) error {
 }
 
 func (s *server) writeInVolume(ctx context.Context, c call) error {
-	change, err := c.volumeChange()
+	// The SDKs promise that a plain write replaces a file.
+	change, err := c.volumeChange(true)
 	if err != nil {
 		return err
 	}
-	entry, err := s.service.WriteInVolume(ctx, c.caller, c.volumePlace(), change, passBody{c}, c.ContentLength)
+	entry, err := s.service.WriteInVolume(ctx, c.caller, c.volumePlace(), change, edge.SteadyBody(c.w, c.Request), c.ContentLength)
 	return c.answer(http.StatusCreated, describeVolumeEntry(entry), err)
 }
 
 func (s *server) readInVolume(ctx context.Context, c call) error {
-	begun := false
-	err := s.service.ReadInVolume(ctx, c.caller, c.volumePlace(), func(size int64) io.Writer {
-		// A guest's bytes must never be taken for a page of the API's origin.
-		for name, value := range map[string]string{
-			"Content-Type": "application/octet-stream", "Content-Length": strconv.FormatInt(size, 10),
-			"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox", "Cache-Control": "no-store",
-		} {
-			c.w.Header().Set(name, value)
-		}
-		begun = true
-		return volumeDownload{c.w}
-	})
-	if err != nil && begun {
-		// Only a broken connection can now say that it is not whole.
-		panic(http.ErrAbortHandler)
-	}
-	return err
-}
-
-// volumeDownload gives up on a reader that stalls, which would keep an attendant for ever.
-type volumeDownload struct{ w http.ResponseWriter }
-
-func (d volumeDownload) Write(data []byte) (int, error) {
-	_ = http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(5 * time.Minute))
-	return d.w.Write(data)
+	out := edge.NewDownload(c.w, "application/octet-stream")
+	return out.End(out.File(c.Header.Get("Range"), c.Header.Get("If-Range"), func(download controlplane.Download) error {
+		return s.service.ReadInVolume(ctx, c.caller, c.volumePlace(), download)
+	}))
 }
 
 type volumeEntry struct {

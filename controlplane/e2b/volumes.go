@@ -53,9 +53,6 @@ func (s *server) createVolume(ctx context.Context, c call) error {
 
 // withVolumes makes the sandbox by calling create, with its volumes.
 func (s *server) withVolumes(ctx context.Context, c call, mounts []api.Mount, create func([]api.Mount) (api.Sandbox, error)) (api.Sandbox, error) {
-	if len(mounts) > api.MaxVolumes {
-		return api.Sandbox{}, invalid("volumeMounts has %d volumes, over the limit of %d", len(mounts), api.MaxVolumes)
-	}
 	for i, mount := range mounts {
 		if len(mount.Name) > 128 || len(mount.Path) > 1024 {
 			return api.Sandbox{}, invalid("a volume's name can have 128 bytes, and its path 1024")
@@ -74,9 +71,4 @@ func (s *server) withVolumes(ctx context.Context, c call, mounts []api.Mount, cr
 		return api.Sandbox{}, err
 	}
 	return sandbox, nil
-}
-
-// describeMounts is never nil, which the SDKs would not take for a list.
-func describeMounts(sandbox api.Sandbox) []api.Mount {
-	return append([]api.Mount{}, sandbox.Volumes...)
 }

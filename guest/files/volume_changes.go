@@ -2,7 +2,6 @@ package files
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -132,7 +131,7 @@ func (r request) beginVolumeWrite() (*upload, error) {
 		name := path.Base(v.name)
 		if v.Force {
 			// A link cannot replace a file, so it is renamed afterwards.
-			name = ".yurt-" + rand.Text()[:12]
+			name = temporaryName(true)
 		}
 		err := cmp.Or(file.Chown(int(*to.UID), int(*to.GID)), unix.Fchmod(fd, *to.Mode), file.Sync())
 		if err == nil {

@@ -18,9 +18,7 @@ test('a template is built, tagged and used', async () => {
   assert.deepEqual((await Template.getTags(info.templateId)).map((tag) => tag.tag), ['latest', 'prod'])
 
   const sandbox = await Sandbox.create('from-js:prod')
-  const copied = await fetch(`${process.env.YURT_URL}/api/v1/sandboxes/${sandbox.sandboxId}/files?path=/home/user/renamed`, {
-    headers: { Authorization: `Bearer ${process.env.YURT_API_KEY}` },
-  }).then((response) => response.text())
+  const copied = await sandbox.files.read('/home/user/renamed')
   await sandbox.kill()
   assert.equal(copied, 'one')
 })

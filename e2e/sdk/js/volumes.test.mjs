@@ -1,12 +1,16 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Volume } from 'e2b'
+import { Sandbox, Volume } from 'e2b'
 
 test('files that are written at once share a volume', async () => {
   const volume = await Volume.create('from-js')
   const names = ['a', 'b', 'c']
   await Promise.all(names.map((name) => volume.writeFile(`/dir/${name}`, name, { force: true, mode: 0o640 })))
   assert.deepEqual((await volume.list('/dir')).map((entry) => [entry.name, entry.mode]), names.map((name) => [name, 0o640]))
+  const sandbox = await Sandbox.create({ volumeMounts: { '/data': volume } })
+  assert.deepEqual((await sandbox.getInfo()).volumeMounts, [{ name: 'from-js', path: '/data' }])
+  assert.equal(await sandbox.files.read('/data/dir/a'), 'a')
+  await sandbox.kill()
   assert.equal(await (await Volume.connect(volume.volumeId)).readFile('/dir/b'), 'b')
   assert.equal((await volume.updateMetadata('/dir', { uid: 0 })).uid, 0)
   await volume.remove('/dir')

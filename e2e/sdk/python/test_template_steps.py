@@ -1,10 +1,10 @@
 """One build on base, with each kind of step, and then what can be done with it."""
 
+import asyncio
 import os
 
 import pytest
-from e2b import BuildException, Sandbox, Template, wait_for_port
-from yurt_rest import rest, sh
+from e2b import AsyncTemplate, BuildException, Sandbox, Template, wait_for_port, wait_for_process, wait_for_url
 
 SMALL = {"cpu_count": 1, "memory_mb": 512}
 AWKWARD = "a 'b' \"c\" \\d `e` $(f)\ng #h"
@@ -13,6 +13,8 @@ $1 \\n "x" \\
 END
 [[ -n $BASH ]] && printf '%s|%s|%s' "$AWKWARD" "$GROWN" "$(id -un)" >>made
 curl -s http://build.test/ | tee fetched"""
+
+soak = pytest.mark.skipif(not os.environ.get("YURT_TEST_SOAK"), reason="more builds; set YURT_TEST_SOAK")
 
 
 def definition(context):
@@ -54,11 +56,11 @@ def built(context):
 def test_the_steps_mean_what_they_do_on_e2b(built):
     info, log = built
     assert log.count("hello from build.test") == 1
-    with Sandbox.create(info.template_id) as sandbox:
-        box = sandbox.sandbox_id
-        assert sh(box, "cat /home/user/made") == '$1 \\n "x" \\\n' + AWKWARD + "|one-two|user"
-        assert sh(box, "echo $(id -un) $PWD $(stat -c %U .) ${FIRST-unset} $(curl -s localhost:8123/page)") == "worker /srv/one worker unset one-two worker\n"
-        copied = sh(box, "cd ~/app\\ dir; stat -c '%n %U %a %h' same é/page; readlink link; sudo stat -c '%n %U' /opt/texts/*; touch /code/x", "user")
+    with Sandbox.create("Steps") as sandbox:
+        assert sandbox.get_info().template_id == info.template_id
+        assert sandbox.files.read("/home/user/made") == '$1 \\n "x" \\\n' + AWKWARD + "|one-two|user"
+        assert sandbox.commands.run("echo $(id -un) $PWD $(stat -c %U .) ${FIRST-unset} $(curl -s localhost:8123/page)").stdout == "worker /srv/one worker unset one-two worker\n"
+        copied = sandbox.commands.run("cd ~/app\\ dir; stat -c '%n %U %a %h' same é/page; readlink link; sudo stat -c '%n %U' /opt/texts/*; touch /code/x", user="user").stdout
         assert copied == "same user 750 2\né/page user 750 2\n/nowhere\n/opt/texts/note.txt root\n"
 
 
@@ -69,7 +71,6 @@ def test_tags_and_lists(built):
     assert Template.assign_tags("steps:" + info.build_id, ["prod", "V1.0"]).build_id == info.build_id
     Template.remove_tags("steps", ["v1.0", "never"])
     assert [(tag.tag, tag.build_id) for tag in Template.get_tags("steps")] == [("default", info.build_id), ("prod", info.build_id)]
-    assert rest("GET", "/templates/steps").json()["tags"].keys() == {"default", "latest", "prod"}
 
     detail = Template.get_info("steps")
     assert (detail.default_build.build_id, detail.default_build.memory_mb, detail.build_count) == (info.build_id, 512, 1)
@@ -95,7 +96,7 @@ def test_what_cannot_be_done_is_refused_by_name():
         Template.build(Template().from_base_image(), "base")
 
 
-@pytest.mark.skipif(not os.environ.get("YURT_TEST_SOAK"), reason="three more builds")
+@soak
 def test_the_cache_and_building_on_a_template(built, context):
     log = []
     Template.build(definition(context), "steps:again", on_build_logs=lambda entry: log.append(entry.message), **SMALL)
@@ -107,7 +108,27 @@ def test_the_cache_and_building_on_a_template(built, context):
     for _ in range(2):
         Template.build(child, "child", min_free_disk_mb=9000, **SMALL)
         with Sandbox.create("child:default") as sandbox:
-            seen.append(sh(sandbox.sandbox_id, "cat /tmp/child; curl -s localhost:8123/page").splitlines())
+            seen.append(sandbox.commands.run("cat /tmp/child; curl -s localhost:8123/page").stdout.splitlines())
     assert Template.delete("child")
     assert seen[0][::2] == seen[1][::2] == ["one-two user /srv/one", "one-two worker"]
     assert seen[0][1] != seen[1][1]
+
+
+@soak
+def test_a_dockerfile_built_asynchronously(context):
+    template = AsyncTemplate(file_context_path=context).from_dockerfile("FROM e2bdev/base\nWORKDIR /app\nCOPY . .\nENV A=b\nRUN echo $A $USER >made")
+    template.set_start_cmd("exec python3 -m http.server 8124", wait_for_url("http://localhost:8124/made"))
+    asyncio.run(AsyncTemplate.build(template, "dockerfile"))
+    with Sandbox.create("dockerfile") as sandbox:
+        assert sandbox.commands.run("cat made site/é/page; nproc").stdout == "b root\npage2\n"
+
+
+@soak
+def test_building_on_a_snapshot_by_its_name():
+    with Sandbox.create() as sandbox:
+        sandbox.files.write("/home/user/kept", "kept")
+        sandbox.create_snapshot(name="Taken")
+    Template.build(Template().from_template("Taken").set_start_cmd("sleep 1000", wait_for_process("sleep")), "taken", **SMALL)
+    assert Sandbox.delete_snapshot("Taken")
+    with Sandbox.create("taken") as sandbox:
+        assert sandbox.files.read("kept") == "kept"

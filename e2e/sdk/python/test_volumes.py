@@ -1,9 +1,10 @@
+import asyncio
+import io
 import os
 
 import pytest
-from e2b import NotFoundException, Sandbox, SandboxException, Volume
+from e2b import AsyncVolume, NotFoundException, Sandbox, SandboxException, Volume
 from e2b.exceptions import VolumeException
-from yurt_rest import rest, sh
 
 
 @pytest.fixture(scope="module")
@@ -19,18 +20,18 @@ def test_files_with_no_sandbox(volume):
     made = volume.make_dir("/a/b é", force=True, mode=0o750, uid=7, gid=8)
     assert (made.path, made.type.value, made.mode, made.uid, made.gid) == ("/a/b é", "directory", 0o750, 7, 8)
     large = os.urandom(1_200_000)
-    assert volume.write_file("/a/b é/large", large).size == len(large)
+    assert volume.write_file("/a/b é/large", io.BytesIO(large)).size == len(large)
     assert Volume.connect(volume.volume_id).read_file("a/b é/large", format="bytes") == large
 
     volume.write_file("/../a/empty", "")
     assert volume.read_file("/a/empty") == ""
     with pytest.raises(VolumeException, match="exists"):
-        volume.write_file("/a/empty", "no")
+        volume.write_file("/a/empty", "no", force=False)
     with pytest.raises(VolumeException, match="exists"):
         volume.make_dir("/a")
     with pytest.raises(NotFoundException):
-        volume.write_file("/missing/file", "no")
-    volume.write_file("/a/empty", "yes", force=True)
+        volume.make_dir("/missing/folder")
+    volume.write_file("/a/empty", "yes")
     changed = volume.update_metadata("/a/empty", gid=5, mode=0o604)
     assert (changed.size, changed.uid, changed.gid, changed.mode) == (3, 1000, 5, 0o604)
     assert changed.ctime >= changed.mtime and changed.atime.year > 2000
@@ -41,15 +42,23 @@ def test_files_with_no_sandbox(volume):
     assert not volume.exists("/a/empty")
     with pytest.raises(NotFoundException):
         volume.remove("/a")
-    assert rest("GET", "/sandboxes").json()["items"] == []
+    assert Sandbox.list().next_items() == []
 
 
-@pytest.mark.newest
+def test_async(volume):
+    async def run():
+        same = await AsyncVolume.connect(volume.volume_id)
+        await same.write_file("/async", "€")
+        return b"".join([chunk async for chunk in await same.read_file("/async", format="stream")])
+
+    assert asyncio.run(run()).decode() == "€"
+
+
 def test_a_sandbox_takes_the_volume_and_gives_it_back(volume):
     volume.write_file("/in/before", "before ", force=True)
     with Sandbox.create(volume_mounts={"/mnt/outer/data/": volume}) as sandbox:
         box = sandbox.sandbox_id
-        sh(box, "cd /mnt/outer/data; echo during >>in/before; echo top >top; ln -s /etc out; ln -s ../../../etc/hostname up; ln -s in/before near", "user")
+        sandbox.commands.run("cd /mnt/outer/data; echo during >>in/before; echo top >top; ln -s /etc out; ln -s ../../../etc/hostname up; ln -s in/before near", user="user")
         assert volume.read_file("/near") == "before during\n"
         assert volume.get_info("/out").target == "/etc"
         for escape in (
@@ -64,14 +73,14 @@ def test_a_sandbox_takes_the_volume_and_gives_it_back(volume):
             with pytest.raises(VolumeException, match="escapes"):
                 escape()
         volume.write_file("/up", "replaced", force=True)
-        assert sh(box, "cat /mnt/outer/data/up /etc/hostname") == f"replaced{box}\n"
+        assert sandbox.commands.run("cat /mnt/outer/data/up /etc/hostname").stdout == f"replaced{box}\n"
 
         with pytest.raises(SandboxException, match="cannot share a volume"):
             Sandbox.create(volume_mounts={"/data": volume.name})
         with pytest.raises(VolumeException, match=box):
             Volume.destroy(volume.volume_id)
 
-        sh(box, "mv /mnt/outer /mnt/moved; mkdir /mnt/outer; ln -s / /mnt/outer/data")
+        sandbox.commands.run("mv /mnt/outer /mnt/moved; mkdir /mnt/outer; ln -s / /mnt/outer/data", user="root")
         with pytest.raises(VolumeException, match="no longer mounted"):
             volume.read_file("/etc/hostname")
     assert volume.read_file("/top") == "top\n"
