@@ -20,6 +20,7 @@ soak = pytest.mark.skipif(not os.environ.get("YURT_TEST_SOAK"), reason="more bui
 def definition(context):
     return (
         Template(file_context_path=context)
+        .from_base_image()
         .copy("site", "app dir", mode=0o750)
         .copy("*.txt", "/opt/texts/", user="root")
         .set_envs({"AWKWARD": AWKWARD, "FIRST": "one"})
