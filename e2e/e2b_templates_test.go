@@ -153,3 +153,59 @@ func TestE2BDeletesASnapshotAsATemplate(t *testing.T) {
 		wantAnswer(t, owner.asSDK(t, "DELETE", "/templates/"+snapshot.ID, ""), http.StatusNotFound, "no snapshot")
 	}
 }
+
+func TestE2BTemplatesAndVolumesRefuseBadInput(t *testing.T) {
+	t.Parallel()
+	h := templateProject(t, "bad-input")
+	build := "/templates/t/builds/" + decode[struct{ BuildID string }](t, h.asSDK(t, "POST", "/v3/templates", `{"name": "t"}`), http.StatusAccepted).BuildID
+	volume := h.e2bVolume(t, "v")
+	content := "/volumecontent/" + volume.VolumeID
+	start := func(step string) string {
+		return "POST /v2" + build + ` {"fromTemplate": "base", "steps": [` + step + `]}`
+	}
+	for request, cause := range map[string]string{
+		`POST /v3/templates {}`:                                    "the name",
+		`POST /v3/templates {"name": "a\u0000"}`:                   "the name",
+		`POST /v3/templates {"name": "a", "tags": [""]}`:           "the tag",
+		`POST /v3/templates {"name": "a", "cpuCount": -1}`:         "cpuCount",
+		`POST /v3/templates {"name": "a", "memoryMB": 262144}`:     "262144",
+		`POST /templates/tags {"target": "\u0000", "tags": ["a"]}`: "no template",
+		`POST /templates/tags {"target": "base", "tags": ["a"]}`:   "shared template",
+		`DELETE /templates/tags {"name": "\u0000"}`:                "no template",
+		"DELETE /templates/%00":                                    "no template",
+		"GET /templates/%ff":                                       "no template",
+		"GET /templates/aliases/%00":                               "no template",
+		"GET /templates/%00/builds":                                "no template",
+		"GET /templates/t/builds/%00/status":                       "no build",
+		"GET /templates/t/files/%00":                               "the hash",
+		"GET /v2/templates?nextToken=x":                            "cursor",
+		"GET " + build + "/status?logsOffset=-1":                   "logsOffset",
+		"POST /v2" + build + " {}":                                 "either an image or a template",
+		"POST /v2" + build + ` {"fromImage": "a b"}`:               "a b",
+		start(`{"type": "RUN", "args": ["\u0000"]}`):               "step 1: the command",
+		start(`{"type": "USER", "args": ["-r x"]}`):                "not the name or the number of a user",
+		start(`{"type": "ENV", "args": ["A=", "b"]}`):              "step 1",
+		start(`{"type": "COPY", "args": ["a", "b", "", "u+x"]}`):   "octal",
+		`POST /volumes {"name": "a/b"}`:                            "a volume's name",
+		`POST /volumes {"name": "v"}`:                              `\"v\"`,
+		"GET /volumes/%00":                                         "a volume's id",
+		"GET " + content + "/file":                                 "path",
+		"GET " + content + "/file?path=%00":                        "path",
+		"GET " + content + "/dir?path=/&depth=11":                  "depth",
+		"POST " + content + "/dir?path=a&uid=-1":                   "uid",
+		"PATCH " + content + `/path?path=a {"owner": 1}`:           "owner",
+
+		`POST /sandboxes {"templateID": "base", "volumeMounts": [{"name": "v", "path": "rel"}]}`:     "absolute",
+		`POST /sandboxes {"templateID": "base", "volumeMounts": [{"name": "\u0000", "path": "/a"}]}`: "volumes[0]",
+	} {
+		parts, secret := append(strings.SplitN(request, " ", 3), ""), h.Key
+		if strings.HasPrefix(parts[1], content) {
+			secret = volume.Token
+		}
+		response := callWith(t, secret, parts[0], parts[1], parts[2])
+		if body := string(Must(io.ReadAll(response.Body))(t)); response.StatusCode/100 != 4 || !strings.Contains(body, cause) {
+			t.Errorf("%s: got %s %s, want a refusal that names %q", request, response.Status, body, cause)
+		}
+	}
+	Check(t, h.DeleteVolume(t.Context(), "v"))
+}

@@ -128,3 +128,16 @@ func TestAnAttendantLosesNothing(t *testing.T) {
 	wantAnswer(t, callWith(t, volume.Token, "GET", volume.file("first"), ""), http.StatusOK, "before the crash")
 	Check(t, errors.Join(h.DeleteSandbox(t.Context(), sandbox.ID), h.DeleteVolume(t.Context(), "kept")))
 }
+
+func TestAFullVolumeKeepsTheOldFile(t *testing.T) {
+	t.Parallel()
+	h := newProject(t, "e2b-volumes", "full")
+	Must(h.CreateVolume(t.Context(), api.CreateVolume{Name: "small", SizeMB: 16}))(t)
+	id := decode[[]e2bVolume](t, h.asSDK(t, "GET", "/volumes", ""), http.StatusOK)[0].VolumeID
+	volume := decode[e2bVolume](t, h.asSDK(t, "GET", "/volumes/"+id, ""), http.StatusOK)
+	wantAnswer(t, callWith(t, volume.Token, "PUT", volume.file("file"), "old"), http.StatusCreated, "")
+	wantAnswer(t, callWith(t, volume.Token, "PUT", volume.file("file"), strings.Repeat("x", 16<<20)), http.StatusInsufficientStorage, "is full; it has 16 MiB")
+	wantAnswer(t, callWith(t, volume.Token, "GET", volume.file("file"), ""), http.StatusOK, "old")
+	Check(t, h.DeleteVolume(t.Context(), "small"))
+	awaitNoSandboxes(t, "full")
+}

@@ -176,9 +176,8 @@ func (r request) beginWrite() (*upload, error) {
 	if err := r.makeFolder(dir); err != nil {
 		return nil, err
 	}
-	var space unix.Statfs_t
-	if unix.Statfs(dir, &space) == nil && space.Blocks > 0 && uint64(r.Length) > space.Bfree*uint64(space.Bsize) {
-		return nil, syscall.ENOSPC
+	if err := r.requireSpace(dir); err != nil {
+		return nil, err
 	}
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if err != nil {
@@ -198,6 +197,15 @@ func (r request) beginWrite() (*upload, error) {
 		}
 		return unix.Rename(temporary, path)
 	}}, nil
+}
+
+// requireSpace refuses at once an upload that is known not to fit.
+func (r request) requireSpace(dir string) error {
+	var space unix.Statfs_t
+	if unix.Statfs(dir, &space) == nil && space.Blocks > 0 && uint64(r.Length) > space.Bfree*uint64(space.Bsize) {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
 func (r request) beginUnpack() (*upload, error) {

@@ -121,6 +121,9 @@ func (r request) beginVolumeWrite() (*upload, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.requireSpace(pathOf(folder)); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
 	dir := int(folder.Fd())
 	fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if err != nil {

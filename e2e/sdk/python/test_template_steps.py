@@ -133,3 +133,14 @@ def test_building_on_a_snapshot_by_its_name():
     assert Sandbox.delete_snapshot("Taken")
     with Sandbox.create("taken") as sandbox:
         assert sandbox.files.read("kept") == "kept"
+
+
+@soak
+def test_a_long_log_and_a_start_command_that_fails():
+    log = []
+    template = Template().from_base_image().run_cmd("seq 5000; printf 'no end'").set_start_cmd("echo broken; exit 4", wait_for_port(1))
+    with pytest.raises(BuildException, match="the start command exited with 4.*broken"):
+        Template.build(template, "unstarted", on_build_logs=lambda entry: log.append(entry.message), **SMALL)
+    first = log.index("1")
+    assert log[first : first + 5001] == [*map(str, range(1, 5001)), "no end"]
+    assert Template.delete("unstarted")
