@@ -105,7 +105,7 @@ func TestAnAttendantLosesNothing(t *testing.T) {
 		sandbox, err = h.CreateSandbox(t.Context(), api.CreateSandbox{Volumes: []api.Mount{{Name: "kept", Path: "/kept"}}})
 		return err
 	})
-	written := "first"
+	written := []string{"first"}
 	for i, done := 0, false; !done; i++ {
 		select {
 		case <-created:
@@ -113,13 +113,13 @@ func TestAnAttendantLosesNothing(t *testing.T) {
 		default:
 		}
 		if response := callWith(t, volume.Token, "PUT", volume.file(fmt.Sprint(i)), "x"); response.StatusCode == http.StatusCreated {
-			written += fmt.Sprint(" ", i)
+			written = append(written, fmt.Sprint(i))
 		} else {
 			wantAnswer(t, response, http.StatusConflict, "left its sandbox")
 		}
 	}
 	Check(t, creating.Wait())
-	Equal(t, "the exit code of ls", *Must(h.Run(t.Context(), sandbox.ID, api.RunCommand{Cmd: "cd /kept && ls " + written}))(t).ExitCode, 0)
+	Equal(t, "the exit code of ls", *Must(h.Run(t.Context(), sandbox.ID, api.RunCommand{Cmd: "cd /kept && ls " + strings.Join(written, " ")}))(t).ExitCode, 0)
 
 	Must(h.UpdateSandbox(t.Context(), sandbox.ID, api.UpdateSandbox{AutoWake: new(false)}))(t)
 	Must(h.SuspendSandbox(t.Context(), sandbox.ID, api.Suspend{}))(t)

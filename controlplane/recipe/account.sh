@@ -1,3 +1,5 @@
+#!/bin/sh
+# Makes the account $1, also in an image that has no tool for it.
 set -eu
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 name=$1

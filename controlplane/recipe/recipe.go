@@ -66,11 +66,11 @@ func (s Step) String() string {
 	case s.User != "":
 		return "USER " + s.User
 	}
-	text := "ENV"
+	words := []string{"ENV"}
 	for _, variable := range s.Env {
-		text += " " + variable.Name
+		words = append(words, variable.Name)
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 // Root is the part of Pattern before its first wildcard, which is what takes Dest's place.

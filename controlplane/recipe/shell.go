@@ -17,10 +17,10 @@ func Shell(line string) []string {
 	return []string{"/bin/sh", "-c", `[ -x /bin/bash ] && exec /bin/bash -l -c "$1"; exec /bin/sh -l -c "$1"`, "sh", line}
 }
 
-// AddUser, run as root, makes an account unless there is one of that name.
+// AddUser is a command for root that makes an account unless there is one of that name.
 func AddUser(name string) []string { return []string{"/bin/sh", "-c", accountScript, "sh", name} }
 
-// Finish, run as root, gives DefaultUser what E2B's sandboxes do.
+// Finish is a command for root that gives DefaultUser what E2B's sandboxes do.
 func Finish() []string {
 	return []string{"/bin/sh", "-c", accountScript + finishScript, "sh", DefaultUser}
 }
@@ -30,12 +30,12 @@ var quoting = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", "$(", `\$(`)
 // Expand is a shell line that prints each word after a NUL, with its variables expanded.
 // Quotes, backslashes and commands in a word stay as they are.
 func Expand(words []string) string {
-	line := `printf '\0%s'`
+	line := []string{`printf '\0%s'`}
 	for _, word := range words {
-		line += ` "` + quoting.Replace(word) + `"`
+		line = append(line, `"`+quoting.Replace(word)+`"`)
 	}
 	// Marks the end, since a login shell may print as it starts and as it exits.
-	return line + ` ""`
+	return strings.Join(line, " ") + ` ""`
 }
 
 // Expanded reads what the line for so many words printed.

@@ -56,11 +56,12 @@ func (s *Server) receive(r request, data []byte) (agent.FileResult, error) {
 		if err == nil {
 			err = s.finish(r.Token, u)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return agent.FileResult{}, err
-		} else if r.Verb == agent.FileInVolume {
+		case r.Verb == agent.FileInVolume:
 			return r.describeInVolume()
-		} else if r.Verb == agent.FileCopy {
+		case r.Verb == agent.FileCopy:
 			// A pattern that matched nothing has made nothing.
 			return described("/")
 		}

@@ -67,7 +67,7 @@ func (s *Server) serveVolume(file agent.File, data []byte, send func(agent.Frame
 	case agent.FileChange:
 		return change(v.change)
 	case agent.FileShare:
-		return v.share()
+		return agent.FileResult{}, v.share()
 	default:
 		return agent.FileResult{}, agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
 	}

@@ -54,12 +54,12 @@ func (v volume) change() (agent.FileResult, error) {
 	return v.describe()
 }
 
-func (v volume) share() (agent.FileResult, error) {
+func (v volume) share() error {
 	top, err := v.root.Stat(".")
 	if err == nil && top.Sys().(*syscall.Stat_t).Uid == 0 && top.Mode().Perm() == 0o755 {
 		err = v.apply(".", withDefaults(v.Attributes, volumeFolderMode))
 	}
-	return agent.FileResult{}, err
+	return err
 }
 
 func (v volume) makeParents(name string) error {
