@@ -32,6 +32,8 @@ type Upload struct {
 	Size int64
 	// Labels are for a file, and not for a tar.
 	Labels agent.Labels
+
+	volume *agent.InVolume
 }
 
 // Upload writes a file whole or not at all, or unpacks a tar. It goes on across a
@@ -45,6 +47,7 @@ func (s *Service) upload(ctx context.Context, caller Caller, sandbox string, ver
 	if err != nil {
 		return api.File{}, err
 	}
+	file.Volume = upload.volume
 	defer func() {
 		if err != nil {
 			abort, cancel := context.WithTimeout(s.life, gatewayPatience)
@@ -115,6 +118,8 @@ type Download struct {
 	Offset, Length int64
 	// Begin comes once, before any bytes. The version changes when the file does.
 	Begin func(file api.File, version string) (io.Writer, error)
+
+	volume *agent.InVolume
 }
 
 // Download streams a file or a folder. After a broken connection to the guest, a file
@@ -128,7 +133,7 @@ func (s *Service) download(ctx context.Context, caller Caller, sandbox string, v
 	if err != nil {
 		return err
 	}
-	file.Offset, file.Length = download.Offset, download.Length
+	file.Offset, file.Length, file.Volume = download.Offset, download.Length, download.volume
 	var out io.Writer
 	stream := agent.Stream{Keepalive: g.heard}
 	stream.File = func(event agent.FileEvent) (err error) {
