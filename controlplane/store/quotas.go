@@ -61,6 +61,6 @@ func quotaExceeded(detail string) error {
 	case over.What == "stored_bytes":
 		state, fix = fmt.Sprint("this call needs more, or room beyond ", over.Used), "delete snapshots, volumes or suspended sandboxes"
 	}
-	raiser := map[string]string{"project": "an admin", "organisation": "the operator"}[over.Level]
+	raiser := map[string]string{"project": "an admin", "organisation": "the operator", "MCP server": "whoever configured it"}[over.Level]
 	return api.Problemf(api.CodeQuotaExceeded, "the %s's quota of %s is %d, and %s; %s, or ask %s to raise it", over.Level, over.What, over.Limit, state, fix, raiser)
 }

@@ -55,7 +55,7 @@ func Main() int {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.usage(), a.update(), a.remove(), a.pool()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.usage(), a.update(), a.remove(), a.pool(), a.mcp()}},
 		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback(), a.volume()}},
 		{"Templates:", []*cobra.Command{a.template(), a.registry()}},
 		{"Ports:", []*cobra.Command{a.port(), a.forward()}},

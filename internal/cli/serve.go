@@ -20,6 +20,7 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/e2b"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
+	"github.com/yurt-sandbox/yurt/controlplane/mcp"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/preview"
 	"github.com/yurt-sandbox/yurt/controlplane/rest"
@@ -204,6 +205,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	// net/http logs what a guest's server sends out of turn.
 	stdlog.SetOutput(io.Discard)
 	handler := rest.Handler(service, log)
+	handler = mcp.Handler(service, handler, log)
 	handler = e2b.Handler(service, previews, handler, log)
 	return httpserve.Serve(ctx, f.listen, nil, preview.Handler(service, previews, handler, log), log)
 }
