@@ -18,6 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -93,7 +94,9 @@ func TestMCP(t *testing.T) {
 			}
 			return nil
 		})
+		Must(admin.ExposePort(t.Context(), id, 8000, api.ExposePort{FrameAncestors: []string{"https://app.test"}}))(t)
 		url, token, _ := strings.Cut(mcpFind(t, `(http\S+)$`, web.call(t, "expose_port", "port", 8000)), "?yurt_token=")
+		Equal(t, "who may frame it", fmt.Sprint(Must(admin.Port(t.Context(), id, 8000))(t).FrameAncestors), "[https://app.test]")
 		wantTurnedAway(t, api.CodeUnauthorized, url)
 		Equal(t, "the page", page(t, url, api.PortTokenHeader, token), "hello")
 		Equal(t, "the actor", Must(admin.Audit(t.Context(), api.AuditFilter{Sandbox: id, Limit: 1}))(t).Items[0].Actor, member.id)
@@ -209,6 +212,19 @@ func TestMCPLimitsSandboxesThatAreAskedForAtOnce(t *testing.T) {
 	token := h.token(t, made[0].ID, api.CreateToken{RequestsPerMinute: new(int64(1))})
 	wantProblem(t, api.ReadProblem(postMCP(t, "?allow=a.test", mcpListTools, "Authorization", "Bearer "+token.Key)), api.CodeInvalidRequest, "token cannot set a policy")
 	wantProblem(t, api.ReadProblem(postMCP(t, "", mcpListTools, "Authorization", "Bearer "+token.Key)), api.CodeRateLimited, "the token")
+}
+
+// No replica has seen the client's handshake once this one has been replaced.
+func TestAnMCPClientOutlivesTheControlPlane(t *testing.T) {
+	h := newMCPProject(t, "restart")
+	web := connectMCP(t, mcpOverHTTP(h)).create(t)
+	stdio := connectMCP(t, mcpOverStdio(h)).in(web.sandbox)
+	command := mcpFind(t, `command_id (\w+)`, web.call(t, "run_command", "command", "echo before"))
+	kill(t, pidOf(t, stack.Control))
+	// This one waits the outage out by itself.
+	Contains(t, "the output over stdio", stdio.call(t, "read_output", "command_id", command), "\nbefore\n")
+	awaitHealthy(t)
+	Contains(t, "the output over HTTP", web.call(t, "read_output", "command_id", command), "\nbefore\n")
 }
 
 const mcpListTools = `{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`

@@ -25,7 +25,7 @@ func (a *app) mcp() *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		ctx, stop := untilInterrupted(command)
 		defer stop()
-		if err := refuseBlank(command, "name", "vcpus", "memory-mb", "disk-mb"); err != nil {
+		if err := refuseBlank(command, "name", "user-id", "vcpus", "memory-mb", "disk-mb"); err != nil {
 			return err
 		}
 		if config.Network, err = network.network(); err != nil {

@@ -68,7 +68,7 @@ func TestReadingOnFromEachOffsetGivesEveryCharacterOnce(t *testing.T) {
 			if more && tail.end() == offset {
 				t.Fatalf("seed %d: no progress at %d", seed, offset)
 			}
-			fmt.Fprint(&got, head, tail)
+			got.WriteString(head.String() + tail.String())
 			offset = tail.end()
 		}
 		Equal(t, fmt.Sprint("the text of seed ", seed), got.String(), string(text))

@@ -43,16 +43,27 @@ func (p Policy) exceededBy(sandbox api.Sandbox) string {
 	// Fewer allows can be wider, since one that names a host limits a wildcard.
 	case len(network.Allow) > 0 && !(within(network.Allow, p.Network.Allow) && within(p.Network.Allow, network.Allow) && within(p.Network.Deny, network.Deny)):
 		return "network"
+	case !onlyLists(*network):
+		return "network"
 	case !within(network.Credentials, p.Network.Credentials) || sandbox.UserID != p.UserID:
 		return "credentials"
 	case over(size.VCPUs, p.Size.VCPUs) || over(size.MemoryMB, p.Size.MemoryMB) || over(size.DiskMB, p.Size.DiskMB):
 		return "size"
 	case len(sandbox.Volumes) > 0:
 		return "volumes"
-	case sandbox.OnExpiry != api.ExpiryDelete || sandbox.ExpiresAt == nil:
+	case sandbox.AllPorts != nil && sandbox.AllPorts.Public && !p.PublicPorts:
+		return "ports"
+	// Its time starts when it is ready.
+	case sandbox.OnExpiry != api.ExpiryDelete || sandbox.ExpiresAt == nil && sandbox.State != api.StateCreating:
 		return "time to live"
 	}
 	return ""
+}
+
+// onlyLists is false for a network with any field that a policy does not compare, so that a new one refuses.
+func onlyLists(network api.Network) bool {
+	network.Allow, network.Deny, network.Credentials = nil, nil, nil
+	return reflect.ValueOf(network).IsZero()
 }
 
 func within[T any](some, all []T) bool {
@@ -109,8 +120,8 @@ func (s *server) enter(ctx context.Context, in target) (string, error) {
 	case gone(sandbox):
 		err = api.Problemf(api.CodeSandboxNotFound, "sandbox %s has been deleted: %s", sandbox.ID, sandbox.Reason)
 	// A burst of calls renews it once, and a longer time that someone gave it stays.
-	case time.Until(*sandbox.ExpiresAt) < s.TTL-s.TTL/100:
-		_, err = s.client.UpdateSandbox(ctx, sandbox.ID, api.UpdateSandbox{TTLSeconds: new(s.ttlSeconds())})
+	case sandbox.ExpiresAt != nil && time.Until(*sandbox.ExpiresAt) < s.TTL-s.TTL/100:
+		_, err = s.client.UpdateSandbox(ctx, sandbox.ID, api.UpdateSandbox{TTLSeconds: new(s.ttlSeconds()), ExtendOnly: true})
 	}
 	return sandbox.ID, err
 }

@@ -49,6 +49,9 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"max-sandboxes=0":                "max-sandboxes is 0",
 		"max-sandboxes=1001":             "max-sandboxes is 1001",
 		"max-output-bytes=1023":          "max-output-bytes is 1023",
+		"vcpus=-1":                       "vcpus is -1",
+		"memory-mb=127":                  "memory-mb is 127",
+		"disk-mb=262145":                 "disk-mb is 262145",
 		"public-ports=no":                "true or false",
 		`policy={"denny":[]}`:            "denny",
 		`policy={"deny":[],"deny":[]}`:   "deny",
@@ -93,6 +96,8 @@ func TestASandboxThatIsWiderThanThePolicy(t *testing.T) {
 		"a user's credentials": {func(s *api.Sandbox) { s.UserID = "alice" }, "credentials"},
 		"more memory":          {func(s *api.Sandbox) { s.Resources.MemoryMB = 513 }, "size"},
 		"a volume":             {func(s *api.Sandbox) { s.Volumes = []api.Mount{{Name: "work"}} }, "volumes"},
+		"every port public":    {func(s *api.Sandbox) { s.AllPorts = &api.AllPorts{Public: true} }, "ports"},
+		"not yet ready":        {func(s *api.Sandbox) { s.State, s.ExpiresAt = api.StateCreating, nil }, ""},
 		"no expiry":            {func(s *api.Sandbox) { s.ExpiresAt = nil }, "time to live"},
 		"a suspend at expiry":  {func(s *api.Sandbox) { s.OnExpiry = api.ExpirySuspend }, "time to live"},
 	} {

@@ -36,7 +36,12 @@ func (s *server) expose(ctx context.Context, in exposeInput) ([]mcp.Content, err
 	if err != nil {
 		return nil, err
 	}
-	port, err := s.client.ExposePort(ctx, id, in.Port, api.ExposePort{Public: in.Public})
+	// Exposing replaces all of a port's settings, and the user may have limited who frames it.
+	port, err := s.client.Port(ctx, id, in.Port)
+	if err == nil || api.CodeOf(err) == api.CodePortNotFound {
+		port.Public = in.Public
+		port, err = s.client.ExposePort(ctx, id, in.Port, port.ExposePort)
+	}
 	if err != nil || in.Public {
 		return say("Port %d is open to anyone, for as long as the sandbox lasts, at %s", in.Port, port.URL), err
 	}

@@ -22,6 +22,7 @@ const (
 	defaultTTL, maxTTL                                 = time.Hour, 365 * 24 * time.Hour
 	defaultSandboxes, maxSandboxes                     = 5, 1000
 	minOutputBytes, defaultOutputBytes, maxOutputBytes = 1 << 10, 16 << 10, 1 << 20
+	maxMB                                              = 256 << 10
 )
 
 // Settings are the operator's. No tool's argument changes one.
@@ -115,6 +116,9 @@ func setFlag(flags *pflag.FlagSet, name string, values []string) error {
 
 // standard checks the settings, and spells the network as a sandbox's record will.
 func (s Settings) standard() (Settings, error) {
+	if !onlyLists(s.Network) {
+		return s, errors.New("policy takes only allow, deny and credentials")
+	}
 	allow, allowErr := policy.Standardise("allow", s.Network.Allow)
 	deny, denyErr := policy.Standardise("deny", s.Network.Deny)
 	network := api.Network{Allow: allow, Deny: deny}
@@ -125,12 +129,18 @@ func (s Settings) standard() (Settings, error) {
 	switch {
 	case s.TTL < time.Second || s.TTL > maxTTL:
 		return s, fmt.Errorf("ttl is %v, and must be from a second to 365 days", s.TTL)
-	case s.Sandboxes < 1 || s.Sandboxes > maxSandboxes:
-		return s, fmt.Errorf("max-sandboxes is %d, and must be from 1 to %d", s.Sandboxes, maxSandboxes)
-	case s.OutputBytes < minOutputBytes || s.OutputBytes > maxOutputBytes:
-		return s, fmt.Errorf("max-output-bytes is %d, and must be from %d to %d", s.OutputBytes, minOutputBytes, maxOutputBytes)
 	case len(s.Templates) == 0 || slices.Contains(s.Templates, ""):
 		return s, errors.New("template is empty; give it a value, or leave it out")
 	}
-	return s, cmp.Or(allowErr, denyErr)
+	// A size is checked here too, since otherwise only the model would hear of a mistake.
+	return s, cmp.Or(allowErr, denyErr,
+		inRange("max-sandboxes", s.Sandboxes, 1, maxSandboxes), inRange("max-output-bytes", s.OutputBytes, minOutputBytes, maxOutputBytes),
+		inRange("vcpus", cmp.Or(s.Size.VCPUs, 1), 1, 32), inRange("memory-mb", cmp.Or(s.Size.MemoryMB, 128), 128, maxMB), inRange("disk-mb", cmp.Or(s.Size.DiskMB, 1024), 1024, maxMB))
+}
+
+func inRange(name string, value, least, most int) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s is %d, and must be from %d to %d", name, value, least, most)
+	}
+	return nil
 }
