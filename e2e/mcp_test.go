@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"image"
 	"image/png"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -45,6 +46,18 @@ func TestMCP(t *testing.T) {
 			c.refuses(t, "allows no public port", "expose_port", "port", 8000, "public", true)
 			c.refuses(t, "pattern", "stop_command", "command_id", "..")
 		})
+		t.Run(name+" names bad input", func(t *testing.T) {
+			c.refuses(t, `unknown tool "absent"`, "absent")
+			c.refuses(t, `missing properties: ["command"]`, "run_command", "command", nil)
+			c.refuses(t, "wait_seconds", "run_command", "command", "true", "wait_seconds", "5")
+			c.refuses(t, "NUL", "run_command", "command", "a\x00b")
+			c.refuses(t, "over the limit of 131071", "run_command", "command", strings.Repeat("x", 1<<17))
+			c.refuses(t, "octal", "write_file", "path", "/tmp/refused", "content", "", "mode", "999")
+			c.refuses(t, "is a device", "read_file", "path", "/dev/zero")
+			c.refuses(t, "the sandbox's agent", "expose_port", "port", 49900)
+			c.in(strings.Repeat("X", 5000)).refuses(t, "X[Trimmed: 3937 bytes are left out here.]X", "list_files")
+			Equal(t, "a call with nulls", c.call(t, "list_files", "path", nil, "offset", nil), c.call(t, "list_files"))
+		})
 		t.Run(name+" keeps others out", func(t *testing.T) {
 			connectMCP(t, transport(stranger, settings...)).in(id).refusesTheSandbox(t, "this server has no sandbox")
 			narrower := connectMCP(t, transport(member, "name=shared"))
@@ -79,6 +92,13 @@ func TestMCP(t *testing.T) {
 		web.refusesTheSandbox(t, "changed the ports")
 		Check(t, admin.RemovePort(t.Context(), id, 9000))
 	})
+	t.Run("a sandbox with no label is not its own", func(t *testing.T) {
+		labels := Must(admin.Sandbox(t.Context(), id))(t).Metadata
+		Must(admin.UpdateSandbox(t.Context(), id, api.UpdateSandbox{Metadata: map[string]string{}}))(t)
+		stdio.refusesTheSandbox(t, "this server has no sandbox")
+		web.refusesTheSandbox(t, "this server has no sandbox")
+		Must(admin.UpdateSandbox(t.Context(), id, api.UpdateSandbox{Metadata: labels}))(t)
+	})
 	t.Run("a call renews the time to live", func(t *testing.T) {
 		soon := Must(admin.UpdateSandbox(t.Context(), id, api.UpdateSandbox{TTLSeconds: new(600)}))(t)
 		web.call(t, "list_files")
@@ -103,6 +123,9 @@ func TestMCP(t *testing.T) {
 
 		fork := web.in(mcpFind(t, `sandbox (\w+)`, web.call(t, "fork_sandbox")))
 		Contains(t, "the list", stdio.in("").call(t, "list_sandboxes"), "forked from "+id)
+		forked := Must(admin.Sandbox(t.Context(), fork.sandbox))(t)
+		Equal(t, "the fork's network", fmt.Sprint(forked.Network.Allow, forked.Network.Credentials), "[allowed.mcp.test] [mcp]")
+		stdio.in("").refuses(t, "quota of sandboxes is 2", "create_sandbox")
 		fork.call(t, "stop_command", "command_id", server)
 		mcpFind(t, `^Exit code 137 .*(SIGKILL).*\nserved\n$`, fork.call(t, "read_output", "command_id", server, "offset", 6, "wait_seconds", 600))
 		stdio.in(fork.sandbox).call(t, "delete_sandbox")
@@ -150,7 +173,7 @@ func testMCPCommands(t *testing.T, c mcpClient) {
 		text = c.call(t, "read_output", "command_id", command, "offset", json.Number(mcpFind(t, `with offset (\d+)`, text)), "length", 1200)
 		whole += mcpFind(t, `\n(.*)$`, text)
 	}
-	Equal(t, "the bytes that were shown", len(head+tail), 1199)
+	Equal(t, "the bytes that were shown", len(head+tail), 1196)
 	Equal(t, "the output, read on as each result says", whole, "start"+strings.Repeat("€", 1000)+"end")
 }
 
@@ -240,6 +263,8 @@ func TestMCPRefusesBadRequests(t *testing.T) {
 	key := "Bearer " + access.APIKey
 	served := postMCP(t, "", mcpListTools, header, key)
 	Equal(t, "the status with no handshake", served.StatusCode, http.StatusOK)
+	Contains(t, "its answer", string(Must(io.ReadAll(served.Body))(t)), "run_command")
+	Equal(t, "the status of broken JSON", postMCP(t, "", "{", header, key).StatusCode, http.StatusBadRequest)
 	Equal(t, "its session", served.Header.Get("Mcp-Session-Id"), "")
 	wantProblem(t, api.ReadProblem(postMCP(t, "", mcpListTools)), api.CodeUnauthorized, "Bearer KEY")
 	wantProblem(t, api.ReadProblem(postMCP(t, "", mcpListTools, header, "Bearer yurt_0")), api.CodeUnauthorized, "unknown")

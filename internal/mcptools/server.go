@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +58,7 @@ func New(ctx context.Context, config Config) (*mcp.Server, error) {
 		// The tools depend on the key, so no shared cache may keep their list.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	})
+	s.mcp.AddReceivingMiddleware(s.survive, dropNulls, s.trimErrors)
 	s.addCommandTools()
 	s.addFileTools()
 	if s.confinedTo == "" {
@@ -138,14 +138,7 @@ func add[In any](s *server, tool mcp.Tool, refine func(arguments), handle func(c
 		refine(schema.Properties)
 	}
 	tool.InputSchema = schema
-	mcp.AddTool(s.mcp, &tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (_ *mcp.CallToolResult, _ any, err error) {
-		// The SDK runs a tool outside net/http's recovery, where a panic would end the replica.
-		defer func() {
-			if cause := recover(); cause != nil {
-				s.log.Error("an MCP tool panicked", "tool", tool.Name, "cause", cause, "stack", string(debug.Stack()))
-				err = errors.New("the tool failed; the server's log has the cause")
-			}
-		}()
+	mcp.AddTool(s.mcp, &tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		call, cancel := context.WithTimeoutCause(s.life, callLimit, fmt.Errorf("the call was given up after %v", callLimit))
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
