@@ -39,11 +39,10 @@ func (p Policy) isDefault() bool {
 func (p Policy) exceededBy(sandbox api.Sandbox) string {
 	network := cmp.Or(sandbox.Network, &api.Network{})
 	over := func(has, allowed int) bool { return allowed != 0 && has > allowed }
-	switch size := sandbox.Resources; {
 	// Fewer allows can be wider, since one that names a host limits a wildcard.
-	case len(network.Allow) > 0 && !(within(network.Allow, p.Network.Allow) && within(p.Network.Allow, network.Allow) && within(p.Network.Deny, network.Deny)):
-		return "network"
-	case !onlyLists(*network):
+	asNarrow := len(network.Allow) == 0 || within(network.Allow, p.Network.Allow) && within(p.Network.Allow, network.Allow) && within(p.Network.Deny, network.Deny)
+	switch size := sandbox.Resources; {
+	case !asNarrow || !onlyLists(*network):
 		return "network"
 	case !within(network.Credentials, p.Network.Credentials) || sandbox.UserID != p.UserID:
 		return "credentials"
