@@ -28,11 +28,12 @@ func CacheDir() string {
 	return dir
 }
 
-// Cached reports whether the kernel and the base disk can be loaded without root.
+// Cached reports whether the kernel, the base disk and the interpreter's can be loaded without root.
 func Cached() bool {
 	_, kernelErr := readManifest(kernelRecipe().dir())
 	_, baseErr := readManifest(baseRecipe().dir())
-	return kernelErr == nil && baseErr == nil
+	_, interpreterErr := readManifest(interpreterRecipe().dir())
+	return kernelErr == nil && baseErr == nil && interpreterErr == nil
 }
 
 // A recipe describes one entry of the cache.
@@ -40,6 +41,8 @@ type recipe struct {
 	name string
 	// inputs holds everything that decides the result, and so keys the entry.
 	inputs []string
+	// needs is an entry that build reads, or nil.
+	needs *recipe
 	// build fills out. Whatever it leaves in work is thrown away.
 	build func(ctx context.Context, out, work string, status *status) (manifest, error)
 }
@@ -68,6 +71,11 @@ func (r recipe) load(ctx context.Context, progress io.Writer) (manifest, error) 
 }
 
 func (r recipe) buildOnce(ctx context.Context, progress io.Writer) (manifest, error) {
+	if r.needs != nil {
+		if _, err := r.needs.load(ctx, progress); err != nil {
+			return manifest{}, err
+		}
+	}
 	status := startStatus(progress, r.name, statusInterval)
 	defer status.stop()
 

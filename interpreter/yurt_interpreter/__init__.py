@@ -1,0 +1,1 @@
+"""The server behind E2B's code interpreter SDKs."""

@@ -1,0 +1,51 @@
+"""Cells of bash, run by one shell that keeps its variables and folder."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+
+from .channel import Channel
+from .wire import error_event
+
+
+class Bash:
+    def __init__(self, environment: dict[str, str]) -> None:
+        statuses, report = os.pipe()
+        self._script, stderr = os.memfd_create("cell"), os.dup(2)
+        # Only an interactive shell abandons a command on SIGINT and lives on. Its own stderr has the prompts.
+        self._shell = subprocess.Popen(
+            ["bash", "--norc", "--noprofile", "--noediting", "+o", "history", "+H", "-i"],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=(report, stderr),
+            env=environment,
+        )
+        os.close(report)
+        self._statuses = open(statuses)  # noqa: SIM115 - as long-lived as the process
+        self._source = f"builtin source /proc/{os.getpid()}/fd/{self._script} </dev/null 2>&{stderr} {report}>&-"
+        self._setup = f"""set +m; unset HISTFILE; PROMPT_COMMAND='{{ builtin echo "$_yurt_cell $?" >&{report}; }} 2>/dev/null'\n"""
+        self._count = 0
+
+    def set_environment(self, changes: Mapping[str, str | None]) -> None:
+        for name, value in changes.items():
+            if name.isascii() and name.isidentifier():
+                self._setup += f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
+
+    def run(self, code: str, variables: dict[str, str], channel: Channel) -> None:
+        self._count += 1
+        channel.emit({"type": "number_of_executions", "execution_count": self._count})
+        os.ftruncate(self._script, 0)
+        os.pwrite(self._script, code.encode(errors="replace"), 0)
+        assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+        assert self._shell.stdin
+        self._shell.stdin.write(f"{self._setup}_yurt_cell={self._count}; {assignments}{self._source}\n".encode())
+        self._shell.stdin.flush()
+        self._setup = ""
+        for report in self._statuses:
+            cell, _, status = report.rstrip().partition(" ")
+            if cell == str(self._count):
+                if status != "0":
+                    channel.emit(error_event("ExitStatus", status))
+                return
+        raise SystemExit
