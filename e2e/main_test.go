@@ -76,6 +76,8 @@ func withStack(run func() int) (code int, err error) {
 		return 0, err
 	}
 	if err := up(
+		// Its own test turns it on.
+		"--code-interpreter=false",
 		"--resolver", world.Address, "--upstream-ca", filepath.Join(top, "origins.pem"), "--allow-private", testnet.OpenedRange, "--allow-private", "127.0.0.1",
 		"--allow-private", testnet.Private+":8080@default/default", "--allow-private", testnet.Private+":8443@default/other",
 	); err != nil {

@@ -33,7 +33,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("prepare for commands: %w", err)
 	}
-	shared := call{commands: commands, stores: trust.Prepare("/"), files: &files.Server{}}
+	shared := call{commands: commands, stores: trust.Prepare("/"), files: &files.Server{}, service: &service{commands: commands}}
 	listener, err := net.Listen("tcp4", net.JoinHostPort(agent.GuestIP, strconv.Itoa(agent.Port)))
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (c call) serve(conn *net.TCPConn) {
 		var result any
 		if request.Connect == nil {
 			result, err = c.run(request)
-		} else if err = connect(conn, request.Connect.Port); err == nil {
+		} else if err = connect(conn, request.Connect.Port, c.service); err == nil {
 			return
 		}
 		if _, err := conn.Write(finalFrame(result, err)); err != nil {

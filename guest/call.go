@@ -21,6 +21,7 @@ type call struct {
 	commands *process.Table
 	stores   *trust.Stores
 	files    *files.Server
+	service  *service
 }
 
 func (c call) run(r agent.Request) (any, error) {

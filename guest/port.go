@@ -15,8 +15,8 @@ const acceptPatience = 30 * time.Second
 
 // connect gives the host's connection over to a port, and returns when both have ended.
 // After an error the host's is still good for calls.
-func connect(host *net.TCPConn, port int) error {
-	server, err := dialPort(port)
+func connect(host *net.TCPConn, port int, own *service) error {
+	server, err := own.dial(port)
 	if err != nil {
 		return err
 	}

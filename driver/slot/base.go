@@ -84,8 +84,13 @@ func (m *Manager) buildBase(ctx context.Context, template template.Template, siz
 	// Two builds never give the same memory, so each has a name of its own in the store.
 	described := hostapi.Snapshot{Version: hostapi.SnapshotVersion, Lineage: hostapi.Lineage{Base: basePrefix + newID(), Template: templatePrefix + template.Digest}}
 	return m.bootAndSave(ctx, template.Disk, size,
-		// This brings the shell and the agent's own paths into the guest's memory.
-		func(vm *machine.Machine) error { return exercise(ctx, vm, newMachineID()) },
+		func(vm *machine.Machine) error {
+			// This brings the shell and the agent's own paths into the guest's memory.
+			if err := exercise(ctx, vm, newMachineID()); err != nil || template.WarmURL == "" {
+				return err
+			}
+			return warmServer(ctx, vm, template.WarmURL)
+		},
 		func(snapshot string) error {
 			if err := seal(snapshot, described); err != nil {
 				return err

@@ -16,6 +16,7 @@ import (
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/disk"
+	"github.com/yurt-sandbox/yurt/driver/template"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -117,7 +118,7 @@ func TestAStartThatFailsLeavesNothing(t *testing.T) {
 	Equal(t, "the code for an unknown template", api.CodeOf(err), api.CodeTemplateNotFound)
 	wantNothingLeft(t, m)
 
-	Check(t, m.config.DataDir.Templates().Put("blank", "0", func(file *os.File) error { return file.Truncate(1 << 30) }))
+	Check(t, m.config.DataDir.Templates().Put(template.Template{Name: "blank", Digest: "0"}, func(file *os.File) error { return file.Truncate(1 << 30) }))
 	blank := warmSpec()
 	blank.Shape.Template = "blank"
 	_, err = m.Start(t.Context(), blank, func(string) {})

@@ -22,11 +22,14 @@ type Store string
 // Template is a root disk, which is never written.
 type Template struct {
 	Name, Digest, Disk string
+	// WarmURL, if set, is in the guest. It is sent a POST, and must answer, before a base snapshot is taken.
+	WarmURL string
 }
 
 type manifest struct {
 	Version int    `json:"version"`
 	Digest  string `json:"digest"`
+	WarmURL string `json:"warm_url,omitempty"`
 }
 
 func (s Store) manifestPath(name string) string {
@@ -65,11 +68,12 @@ func (s Store) Get(name string) (Template, error) {
 	case m.Version != formatVersion:
 		return Template{}, fmt.Errorf("template %q has format %d, and this driver reads %d", name, m.Version, formatVersion)
 	}
-	return Template{Name: name, Digest: m.Digest, Disk: s.diskPath(name, m.Digest)}, nil
+	return Template{Name: name, Digest: m.Digest, Disk: s.diskPath(name, m.Digest), WarmURL: m.WarmURL}, nil
 }
 
 // Put makes the disk that fill writes the template's, unless it has that digest.
-func (s Store) Put(name, digest string, fill func(*os.File) error) error {
+func (s Store) Put(template Template, fill func(*os.File) error) error {
+	name, digest := template.Name, template.Digest
 	old, err := s.Get(name)
 	if err == nil && old.Digest == digest {
 		return nil
@@ -80,7 +84,7 @@ func (s Store) Put(name, digest string, fill func(*os.File) error) error {
 	if err := atomicfile.Fill(s.diskPath(name, digest), atomicfile.Options{Mode: 0o400}, fill); err != nil {
 		return err
 	}
-	err = atomicfile.WriteJSON(s.manifestPath(name), manifest{formatVersion, digest}, atomicfile.Options{Mode: 0o600})
+	err = atomicfile.WriteJSON(s.manifestPath(name), manifest{formatVersion, digest, template.WarmURL}, atomicfile.Options{Mode: 0o600})
 	if err == nil && old.Disk != "" {
 		err = os.Remove(old.Disk)
 	}

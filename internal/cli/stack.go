@@ -21,6 +21,7 @@ import (
 
 func (a *app) up() *cobra.Command {
 	var hypervisor, previewURL string
+	var interpreter bool
 	var retention *retentionFlags
 	var egress *egressFlags
 	var storage *storageFlags
@@ -35,6 +36,9 @@ func (a *app) up() *cobra.Command {
 			}
 			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Storage: storage.apply, Retention: retention.given(), Progress: os.Stderr}
 			options.PreviewURL = givenPreviewURL(command)
+			if command.Flags().Changed("code-interpreter") {
+				options.Interpreter = &interpreter
+			}
 			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check(), checkPreviewURL(previewURL)); err != nil {
 				return err
 			}
@@ -65,6 +69,7 @@ func (a *app) up() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
+	command.Flags().BoolVar(&interpreter, "code-interpreter", true, "keep a sandbox of the code interpreter's template warm")
 	egress = addEgressFlags(command)
 	storage = addStorageFlags(command)
 	retention = addRetentionFlags(command)

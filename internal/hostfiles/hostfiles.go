@@ -15,6 +15,7 @@ import (
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/image"
+	"github.com/yurt-sandbox/yurt/interpreter"
 )
 
 const pageBytes = 4096
@@ -60,7 +61,16 @@ func Install(ctx context.Context, bootDir string, templates template.Store, gues
 	if err != nil {
 		return err
 	}
-	return errors.Join(put(templates, api.DefaultTemplate, base), put(templates, "scratch", scratch))
+	return errors.Join(put(templates, api.DefaultTemplate, base, ""), put(templates, "scratch", scratch, ""))
+}
+
+// InstallInterpreter adds the code interpreter's template.
+func InstallInterpreter(ctx context.Context, templates template.Store, progress io.Writer) error {
+	disk, err := image.LoadInterpreter(ctx, progress)
+	if err != nil {
+		return err
+	}
+	return put(templates, interpreter.Template, disk, interpreter.WarmURL)
 }
 
 // InstallFixture adds one of the tests' templates. It builds nothing, since a test may have no network.
@@ -72,11 +82,11 @@ func InstallFixture(ctx context.Context, templates template.Store, fixture image
 	if err != nil {
 		return err
 	}
-	return put(templates, fixture.Template(), disk)
+	return put(templates, fixture.Template(), disk, "")
 }
 
-func put(templates template.Store, name string, disk image.Disk) error {
-	return templates.Put(name, disk.Digest, func(target *os.File) error { return copySparse(target, disk.Path) })
+func put(templates template.Store, name string, disk image.Disk, warmURL string) error {
+	return templates.Put(template.Template{Name: name, Digest: disk.Digest, WarmURL: warmURL}, func(target *os.File) error { return copySparse(target, disk.Path) })
 }
 
 func copySparse(target *os.File, path string) error {

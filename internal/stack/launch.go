@@ -37,6 +37,7 @@ type launch struct {
 	yurtDigest, driverDigest string
 	egress                   upstream.Settings
 	storage                  host.Storage
+	dropInterpreter          bool
 	began                    time.Time
 	progress                 io.Writer
 

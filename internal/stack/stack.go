@@ -49,17 +49,18 @@ const (
 
 var services = []string{Postgres, Consul, Vault, NomadServer, NomadClient, Gateway, Host, Control}
 
-// settings are fixed by the first `up`, apart from the last four. Anyone may read them.
+// settings are fixed by the first `up`, apart from the last five. Anyone may read them.
 type settings struct {
 	Version int `json:"version"`
 	// Block picks the stack's ports and user ids.
 	Block int `json:"block"`
 	// Root is the path by which the services reach the state directory.
-	Root       string            `json:"root"`
-	Owner      int               `json:"owner"`
-	Hypervisor string            `json:"hypervisor"`
-	Retention  map[string]string `json:"retention,omitempty"`
-	PreviewURL string            `json:"preview_url,omitempty"`
+	Root          string            `json:"root"`
+	Owner         int               `json:"owner"`
+	Hypervisor    string            `json:"hypervisor"`
+	Retention     map[string]string `json:"retention,omitempty"`
+	PreviewURL    string            `json:"preview_url,omitempty"`
+	NoInterpreter bool              `json:"no_interpreter,omitempty"`
 }
 
 // Stack is one state directory.

@@ -39,6 +39,8 @@ type Options struct {
 	Retention map[string]string
 	// PreviewURL is where exposed ports are. Nil keeps the last, and empty is the default.
 	PreviewURL *string
+	// Interpreter says whether to keep the code interpreter's pool. Nil keeps the last, which at first is yes.
+	Interpreter *bool
 	// Egress changes the egress settings of the last run. It may be nil.
 	Egress func(*upstream.Settings) error
 	// Storage does the same for where snapshots are kept.
@@ -78,8 +80,12 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	}
 	maps.Copy(s.Retention, options.Retention)
 	s.PreviewURL = *cmp.Or(options.PreviewURL, &s.PreviewURL)
+	if options.Interpreter != nil {
+		s.NoInterpreter = !*options.Interpreter
+	}
 
 	l := newLaunch(s, options.Progress)
+	l.dropInterpreter = s.NoInterpreter && options.Interpreter != nil
 	if err := l.prepare(ctx, options.BinDir); err != nil {
 		return nil, err
 	}
@@ -115,6 +121,11 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 	if err := hostfiles.Install(ctx, l.VMs().Boot(), l.VMs().Templates(), filepath.Join(binDir, "yurt-guest"), l.progress); err != nil {
 		return err
 	}
+	if !l.NoInterpreter {
+		if err := hostfiles.InstallInterpreter(ctx, l.VMs().Templates(), l.progress); err != nil {
+			return fmt.Errorf("%w; `yurt up --code-interpreter=false` does without it", err)
+		}
+	}
 	l.report("The guest kernel and the base template are in place")
 	return nil
 }
@@ -144,6 +155,10 @@ func (l *launch) start(ctx context.Context) error {
 	}
 	access, err := l.publishAccess()
 	if err != nil {
+		return err
+	}
+	// First, since its base snapshot takes far longer than the base pool's.
+	if err := l.await(ctx, "the code interpreter's pool", func(ctx context.Context) error { return l.settleInterpreterPool(ctx, access) }); err != nil {
 		return err
 	}
 	return l.warmDefaultPool(ctx, access)

@@ -97,7 +97,7 @@ func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
 		i := slices.IndexFunc(pools, func(pool api.Pool) bool { return pool.Name == api.DefaultTemplate })
 		if i < 0 {
 			if !submitted {
-				err = submitDefaultPool(ctx, access)
+				err = submitPool(ctx, access, "")
 				submitted = err == nil
 			}
 			return errors.Join(errors.New("its job is not registered yet"), err)
@@ -124,12 +124,13 @@ func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
 	})
 }
 
-func submitDefaultPool(ctx context.Context, access Access) error {
+// submitPool takes the job's variables as a file of them would have them.
+func submitPool(ctx context.Context, access Access, variables string) error {
 	client, err := access.Nomad()
 	if err != nil {
 		return err
 	}
-	job, err := client.Jobs().ParseHCL(jobs.Pool, true)
+	job, err := client.Jobs().ParseHCLOpts(&nomad.JobsParseRequest{JobHCL: jobs.Pool, Variables: variables, Canonicalize: true})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,5 @@
 """The guest's agent runs this when the port is first called, and again if it has ended."""
 
-import asyncio
 import os
 import socket
 
@@ -21,6 +20,8 @@ def main() -> None:
     os.dup2(log, 2)
     # The process is root in the group "user", so that account can change what a cell makes.
     os.umask(0o002)
+
+    import asyncio
 
     from .server import serve
 

@@ -22,7 +22,7 @@ class Spawner:
         self._packages = installed_packages()
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._zygote = subprocess.Popen([sys.executable, "-I", "-m", f"{__package__}.zygote"], stdin=theirs)
+            self._zygote = subprocess.Popen([sys.executable, "-I", "-m", f"{__package__}.zygote"], stdin=theirs.fileno())
 
     def _ask(self, request: dict[str, str], descriptors: list[int]) -> None:
         # After an install, the zygote may hold old versions.
