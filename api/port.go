@@ -25,7 +25,7 @@ type ExposePort struct {
 }
 
 // InterpreterPort is where the code interpreter listens. It runs any code that it is
-// sent, so AllPorts never makes it public.
+// sent, so it cannot be made public.
 const InterpreterPort = 49999
 
 // AllPorts is the settings of a sandbox's ports that have none of their own.

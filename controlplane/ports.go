@@ -33,6 +33,9 @@ func (s *Service) ExposePort(ctx context.Context, caller Caller, id string, numb
 	if err != nil {
 		return api.Port{}, err
 	}
+	if expose.Public && number == api.InterpreterPort {
+		return api.Port{}, invalid("port %d cannot be public, since the code interpreter there runs whatever it is sent; expose it privately, or use another port", number)
+	}
 	for _, origin := range expose.FrameAncestors {
 		if !ancestor.MatchString(origin) {
 			return api.Port{}, invalid("frame_ancestors: %.300q must be * or an origin with no path, such as https://app.example.com", origin)

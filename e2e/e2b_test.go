@@ -103,6 +103,8 @@ func TestE2BPorts(t *testing.T) {
 	Contains(t, "the request", seen, fmt.Sprintf("Host: %d-%s.localhost", webPort, public.SandboxID))
 	Equal(t, "the guest saw the key", strings.Contains(seen, access.E2BKey), false)
 	wantTurnedAway(t, api.CodeForbidden, public.url(api.InterpreterPort))
+	_, refusal := client.ExposePort(t.Context(), public.SandboxID, api.InterpreterPort, api.ExposePort{Public: true})
+	wantProblem(t, refusal, api.CodeInvalidRequest, "cannot be public")
 
 	wantTurnedAway(t, api.CodeForbidden, private.url(webPort))
 	wantTurnedAway(t, api.CodeForbidden, private.url(webPort), traffic, public.TrafficAccessToken)

@@ -129,7 +129,8 @@ func (a *app) setup() *cobra.Command {
 			if _, err := image.LoadKernel(ctx, os.Stderr); err != nil {
 				return err
 			}
-			_, err := image.LoadBase(ctx, os.Stderr)
+			// The base image is built on the way.
+			_, err := image.LoadInterpreter(ctx, os.Stderr)
 			for _, fixture := range missing {
 				if err == nil {
 					_, err = fixture.Load(ctx, os.Stderr)

@@ -2,14 +2,26 @@ package stack
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/interpreter"
 )
 
-const interpreterJob = "yurt-pool-" + interpreter.Template
+func (l *launch) installInterpreter(ctx context.Context) error {
+	if l.NoInterpreter {
+		return nil
+	}
+	if err := hostfiles.InstallInterpreter(ctx, l.VMs().Templates(), l.progress); err != nil {
+		return fmt.Errorf("%w; `yurt up --code-interpreter=false` does without it", err)
+	}
+	return nil
+}
 
 // settleInterpreterPool keeps a pool that the user has changed, and does not wait for it to be warm.
 // Being named after the template, the pool also gives it its default size.
@@ -17,16 +29,30 @@ func (l *launch) settleInterpreterPool(ctx context.Context, access Access) error
 	if l.NoInterpreter && !l.dropInterpreter {
 		return nil
 	}
+	asked := false
+	return l.await(ctx, "the code interpreter's pool", func(ctx context.Context) error {
+		pools, err := access.Client().Pools(ctx)
+		i := slices.IndexFunc(pools, func(pool api.Pool) bool { return pool.Name == interpreter.Template })
+		present := i >= 0
+		if err != nil || present != l.NoInterpreter {
+			return err
+		}
+		switch {
+		case asked:
+		case present:
+			err = purgeJob(ctx, access, pools[i].Job)
+		default:
+			err = submitPool(ctx, access, fmt.Sprintf("name = %q\ntemplate = %[1]q\nwarm = 1\nmemory_mb = 1024\n", interpreter.Template))
+		}
+		asked = err == nil
+		return errors.Join(errors.New("the control plane has not heard of the change yet"), err)
+	})
+}
+
+func purgeJob(ctx context.Context, access Access, job string) error {
 	client, err := access.Nomad()
-	if err != nil {
-		return err
-	}
-	listed, _, err := client.Jobs().List((&nomad.QueryOptions{Filter: fmt.Sprintf("ID == %q and Stop == false", interpreterJob)}).WithContext(ctx))
-	switch registered := len(listed) > 0; {
-	case err == nil && registered && l.NoInterpreter:
-		_, _, err = client.Jobs().Deregister(interpreterJob, false, new(nomad.WriteOptions).WithContext(ctx))
-	case err == nil && !registered && !l.NoInterpreter:
-		err = submitPool(ctx, access, fmt.Sprintf("name = %q\ntemplate = %[1]q\nwarm = 1\nmemory_mb = 1024\n", interpreter.Template))
+	if err == nil {
+		_, _, err = client.Jobs().Deregister(job, true, new(nomad.WriteOptions).WithContext(ctx))
 	}
 	return err
 }

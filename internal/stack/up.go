@@ -121,11 +121,6 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 	if err := hostfiles.Install(ctx, l.VMs().Boot(), l.VMs().Templates(), filepath.Join(binDir, "yurt-guest"), l.progress); err != nil {
 		return err
 	}
-	if !l.NoInterpreter {
-		if err := hostfiles.InstallInterpreter(ctx, l.VMs().Templates(), l.progress); err != nil {
-			return fmt.Errorf("%w; `yurt up --code-interpreter=false` does without it", err)
-		}
-	}
 	l.report("The guest kernel and the base template are in place")
 	return nil
 }
@@ -144,7 +139,7 @@ func (l *launch) start(ctx context.Context) error {
 		return err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad} {
+	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad, l.installInterpreter} {
 		group.Go(func() error { return step(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
@@ -157,9 +152,9 @@ func (l *launch) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// First, since its base snapshot takes far longer than the base pool's.
-	if err := l.await(ctx, "the code interpreter's pool", func(ctx context.Context) error { return l.settleInterpreterPool(ctx, access) }); err != nil {
+	if err := l.warmDefaultPool(ctx, access); err != nil {
 		return err
 	}
-	return l.warmDefaultPool(ctx, access)
+	// Last, or making its base snapshot would slow the base pool's.
+	return l.settleInterpreterPool(ctx, access)
 }

@@ -3,12 +3,9 @@
 import importlib
 import io
 import os
-import random
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
@@ -17,6 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from .channel import Channel
+from .randomness import Randomness
 from .results import Formats, result_event
 from .wire import Event, error_event
 
@@ -92,7 +90,7 @@ class Python:
         self._shell = Shell.instance(
             config=config, displayhook_class=LastValue, display_pub_class=Displays, separate_out="", separate_out2=""
         )
-        self._machine = ""
+        self._randomness = Randomness()
         os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
         sys.path.insert(0, "")
 
@@ -110,7 +108,7 @@ class Python:
             time.tzset()
 
     def run(self, code: str, variables: dict[str, str], channel: Channel) -> None:
-        self._reseed()
+        self._randomness.make_own()
         importlib.invalidate_caches()
         before = {name: os.environ.get(name) for name in variables}
         self.set_environment(variables)
@@ -128,12 +126,3 @@ class Python:
             # It came while IPython's own code ran.
             pass
         self.set_environment(before)
-
-    def _reseed(self) -> None:
-        """Sandboxes from one snapshot have the same memory, and differ in their machine id."""
-        with suppress(OSError):
-            if (machine := Path("/etc/machine-id").read_text()) != self._machine:
-                self._machine = machine
-                random.seed()
-                if numpy_random := sys.modules.get("numpy.random"):
-                    numpy_random.seed()

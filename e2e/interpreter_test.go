@@ -1,0 +1,30 @@
+package e2e_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/yurt-sandbox/yurt/api"
+	. "github.com/yurt-sandbox/yurt/internal/testenv"
+	"github.com/yurt-sandbox/yurt/interpreter"
+)
+
+func TestCodeInterpreter(t *testing.T) {
+	t.Cleanup(func() {
+		Check(t, up("--code-interpreter=false"))
+		for _, pool := range Must(client.Pools(context.Background()))(t) {
+			Equal(t, "whether "+pool.Name+" is the interpreter's pool", pool.Name == interpreter.Template, false)
+		}
+	})
+	Check(t, up("--code-interpreter"))
+	awaitPool(t, interpreter.Template, func(pool api.Pool) bool { return pool.Warm == 1 })
+
+	t.Run("python", func(t *testing.T) {
+		t.Parallel()
+		pytest(t, newestPython, nil, "test_interpreter.py")
+	})
+	t.Run("js", func(t *testing.T) {
+		t.Parallel()
+		nodeTest(t, nil, "interpreter.test.mjs")
+	})
+}
