@@ -38,7 +38,10 @@ test-tools: build
 lint: test-tools ## Run the linters, and check that generated code is current
 	go vet ./...
 	golangci-lint run
-	shellcheck .ci/run $$(find . -name '*.sh')
+	shellcheck .ci/run $$(find . -path ./bin -prune -o -name '*.sh' -print)
+	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
+	bin/sdk/python-linters/bin/mypy
+	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js
 	go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it

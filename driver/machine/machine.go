@@ -239,3 +239,8 @@ func (m *Machine) Destroy() error {
 	}
 	return Clear(m.dir, m.cgroup)
 }
+
+// Connect returns a connection to a port inside the guest.
+func (m *Machine) Connect(ctx context.Context, port int) (net.Conn, error) {
+	return m.conns.Connect(ctx, port)
+}

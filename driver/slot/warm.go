@@ -22,7 +22,7 @@ func warmServer(ctx context.Context, vm *machine.Machine, url string) error {
 	port, _ := strconv.Atoi(request.URL.Port())
 	transport := http.Transport{
 		DisableKeepAlives: true, MaxResponseHeaderBytes: maxWarmReplyBytes,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return vm.Agent.Connect(ctx, port) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return vm.Connect(ctx, port) },
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {

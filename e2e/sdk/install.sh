@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the pinned E2B SDKs under the given folder, unless they are there already.
+# Installs the pinned E2B SDKs and linters under the given folder, unless they are there already.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
@@ -7,25 +7,29 @@ cd "$1"
 # The machine's own Node.js may be too old, in which case set-up has installed another.
 PATH=${YURT_TOOLS_DIR:-/opt/yurt/tools}/bin:$PATH
 
-python_sdk() {
+python_packages() {
 	cmp -s "$here/$1.txt" "$1/installed" && return
 	python3 -m venv --clear "$1"
 	"$1/bin/pip" install --quiet --disable-pip-version-check --no-deps --requirement "$here/$1.txt"
 	cp "$here/$1.txt" "$1/installed"
 }
 
-js_sdk() {
-	cmp -s "$here/js/package-lock.json" js/installed && return
-	mkdir -p js
-	cp "$here"/js/package{,-lock}.json js/
-	npm ci --prefix js --ignore-scripts --no-audit --no-fund --loglevel=error
-	cp js/package-lock.json js/installed
+js_packages() {
+	cmp -s "$here/$1/package-lock.json" "$1/installed" && return
+	mkdir -p "$1"
+	cp "$here/$1"/package{,-lock}.json "$1/"
+	npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel=error
+	cp "$1/package-lock.json" "$1/installed"
 }
 
-python_sdk python-2.21 &
+python_packages python-2.21 &
 oldest=$!
-python_sdk python-newest &
+python_packages python-newest &
 newest=$!
-js_sdk
+python_packages python-linters &
+linters=$!
+js_packages js
+js_packages js-linter
 wait $oldest
 wait $newest
+wait $linters
