@@ -1,9 +1,10 @@
-"""Cells of bash, run by one shell that keeps its variables and folder."""
+"""Cells of bash, run by one shell that keeps its variables and folder until it exits."""
 
 import os
 import shlex
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 
 from .channel import Channel
 from .wire import error_event
@@ -11,23 +12,28 @@ from .wire import error_event
 
 class Bash:
     def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = dict(environment)
+        self._script, self._stderr = os.memfd_create("cell"), os.dup(2)
+        self._count = 0
+        self._start()
+
+    def _start(self) -> None:
         statuses, report = os.pipe()
-        self._script, stderr = os.memfd_create("cell"), os.dup(2)
         # Only an interactive shell abandons a command on SIGINT and lives on. Its own stderr has the prompts.
         self._shell = subprocess.Popen(
             ["bash", "--norc", "--noprofile", "--noediting", "+o", "history", "+H", "-i"],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            pass_fds=(report, stderr),
-            env=environment,
+            pass_fds=(report, self._stderr),
+            env=self._environment,
         )
         os.close(report)
-        self._statuses = open(statuses)  # noqa: SIM115 - as long-lived as the process
-        self._source = f"builtin source /proc/{os.getpid()}/fd/{self._script} </dev/null 2>&{stderr} {report}>&-"
+        self._statuses = open(statuses)  # noqa: SIM115 - as long-lived as the shell
+        self._source = f"builtin source /proc/{os.getpid()}/fd/{self._script} </dev/null 2>&{self._stderr} {report}>&-"
         self._setup = f"""set +m; unset HISTFILE; PROMPT_COMMAND='{{ builtin echo "$_yurt_cell $?" >&{report}; }} 2>/dev/null'\n"""
-        self._count = 0
 
     def set_environment(self, changes: Mapping[str, str | None]) -> None:
+        self._environment = {name: value for name, value in {**self._environment, **changes}.items() if value is not None}
         for name, value in changes.items():
             if name.isascii() and name.isidentifier():
                 self._setup += f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
@@ -39,13 +45,20 @@ class Bash:
         os.pwrite(self._script, code.encode(errors="replace"), 0)
         assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
         assert self._shell.stdin
-        self._shell.stdin.write(f"{self._setup}_yurt_cell={self._count}; {assignments}{self._source}\n".encode())
-        self._shell.stdin.flush()
+        with suppress(BrokenPipeError):
+            self._shell.stdin.write(f"{self._setup}_yurt_cell={self._count}; {assignments}{self._source}\n".encode())
+            self._shell.stdin.flush()
         self._setup = ""
+        if (status := self._await_status()) != "0":
+            channel.emit(error_event("ExitStatus", status))
+
+    def _await_status(self) -> str:
         for report in self._statuses:
             cell, _, status = report.rstrip().partition(" ")
             if cell == str(self._count):
-                if status != "0":
-                    channel.emit(error_event("ExitStatus", status))
-                return
-        raise SystemExit
+                return status
+        # `exit`, or `set -e`, ended the shell.
+        status = str(self._shell.wait())
+        self._statuses.close()
+        self._start()
+        return status

@@ -5,9 +5,10 @@ import io
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any
 
+from IPython.core.async_helpers import get_asyncio_loop
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
@@ -48,6 +49,8 @@ class Shell(InteractiveShell):
     channel: Channel | None = None
     # `!command` inherits the kernel's pipes, and needs no terminal.
     system = InteractiveShell.system_raw
+    # IPython's own `exit` takes no status.
+    exiter = sys.exit
 
     def emit(self, event: Event) -> None:
         if self.channel:
@@ -63,9 +66,6 @@ class Shell(InteractiveShell):
     def enable_gui(self, gui: str | None = None) -> None:
         """`%matplotlib inline` calls this."""
 
-    def ask_exit(self) -> None:
-        raise SystemExit
-
     def _showtraceback(self, kind: type[BaseException], error: BaseException, traceback: list[str]) -> None:
         try:
             value = str(error)
@@ -75,6 +75,18 @@ class Shell(InteractiveShell):
 
     def show_usage_error(self, error: Exception) -> None:
         self.emit(error_event("UsageError", str(error)))
+
+
+def run_awaiting(cell: Coroutine[Any, Any, object]) -> object:
+    """Runs a cell that has a top-level await."""
+    loop = get_asyncio_loop()
+    task = loop.create_task(cell)
+    try:
+        return loop.run_until_complete(task)
+    except KeyboardInterrupt:
+        # Or the rest of it would run during the next such cell.
+        task.cancel()
+        return loop.run_until_complete(task)
 
 
 class Python:
@@ -90,6 +102,7 @@ class Python:
         self._shell = Shell.instance(
             config=config, displayhook_class=LastValue, display_pub_class=Displays, separate_out="", separate_out2=""
         )
+        self._shell.loop_runner = run_awaiting
         self._randomness = Randomness()
         os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
         sys.path.insert(0, "")

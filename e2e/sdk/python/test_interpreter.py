@@ -115,11 +115,18 @@ def test_bash(box):
     execution = attempt(box, "echo $PWD $kept; echo warning >&2; (exit 3)", language="bash")
     assert ("".join(execution.logs.stdout), "".join(execution.logs.stderr)) == ("/tmp 1\n", "warning\n")
     assert (execution.error.name, execution.error.value) == ("ExitStatus", "3")
+    assert attempt(box, "set -e; (exit 4); echo unreached", language="bash").error.value == "4"
+    assert printed(box, "echo $PWD $kept $GREETING", language="bash") == "/home/user hello €\n"
 
 
 @pytest.mark.parametrize(
     ("language", "before", "endless", "after"),
-    [("python", "kept = 7", "while True: pass", "print(kept)"), ("bash", "kept=7", "sleep 1000; sleep 1000", "echo $kept")],
+    [
+        ("python", "kept = 7", "while True: pass", "print(kept)"),
+        ("python", "import asyncio; kept, go = 7, asyncio.Event()", "await go.wait(); kept = 8", "go.set(); await asyncio.sleep(0); print(kept)"),
+        ("bash", "kept=7", "sleep 1000; sleep 1000", "echo $kept"),
+    ],
+    ids=["loop", "await", "bash"],
 )
 def test_a_timeout_interrupts_and_keeps_the_state(box, language, before, endless, after):
     run(box, before, language=language)
