@@ -17,7 +17,8 @@ func TestCodeInterpreter(t *testing.T) {
 		}
 	})
 	Check(t, up("--code-interpreter"))
-	awaitPool(t, interpreter.Template, func(pool api.Pool) bool { return pool.Warm == 1 })
+	pool := awaitPool(t, interpreter.Template, func(pool api.Pool) bool { return pool.Warm == 1 || pool.Problem != "" })
+	Equal(t, "the pool's problem", pool.Problem, "")
 
 	t.Run("python", func(t *testing.T) {
 		t.Parallel()

@@ -30,7 +30,7 @@ func warmServer(ctx context.Context, vm *machine.Machine, url string) error {
 	}
 	defer response.Body.Close()
 	if said, _ := io.ReadAll(io.LimitReader(response.Body, maxWarmReplyBytes)); response.StatusCode != http.StatusOK {
-		return fmt.Errorf("warm the template's server: it answered %d, %.300q", response.StatusCode, said)
+		return fmt.Errorf("warm the template's server: it answered %d, %q", response.StatusCode, said)
 	}
 	return nil
 }

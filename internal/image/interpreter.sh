@@ -12,5 +12,15 @@ cp --no-preserve=mode /tmp/yurt-service.json /etc/
 python3 -c 'import numpy; print(f"numpy=={numpy.__version__}")' >/etc/pip-constraints.txt
 printf '[install]\nconstraint = /etc/pip-constraints.txt\nroot-user-action = ignore\n' >/etc/pip.conf
 
+cat >>/usr/lib/python3/dist-packages/numpy/_distributor_init.py <<'END'
+
+# OpenBLAS takes QEMU's emulated processor for an Opteron, and dies on a 3DNow! instruction.
+import os
+import pathlib
+
+if os.path.exists("/proc/cpuinfo") and "QEMU Virtual CPU" in pathlib.Path("/proc/cpuinfo").read_text():
+    os.environ.setdefault("OPENBLAS_CORETYPE", "Nehalem")
+END
+
 # This builds the font cache.
 HOME=/root python3 -c 'import matplotlib.font_manager'

@@ -135,11 +135,16 @@ func install(source, dir string) (digest string, err error) {
 }
 
 func (l *launch) start(ctx context.Context) error {
+	// Its disk is copied while the rest starts.
+	var interpreter errgroup.Group
+	interpreter.Go(func() error { return l.installInterpreter(ctx) })
+	defer func() { _ = interpreter.Wait() }()
+
 	if err := l.startSupervisor(); err != nil {
 		return err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad, l.installInterpreter} {
+	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad} {
 		group.Go(func() error { return step(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
@@ -153,6 +158,9 @@ func (l *launch) start(ctx context.Context) error {
 		return err
 	}
 	if err := l.warmDefaultPool(ctx, access); err != nil {
+		return err
+	}
+	if err := interpreter.Wait(); err != nil {
 		return err
 	}
 	// Last, or making its base snapshot would slow the base pool's.

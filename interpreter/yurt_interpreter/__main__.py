@@ -3,8 +3,9 @@
 import os
 import socket
 
+from .wire import LOG
+
 PORT = 49999
-LOG = "/var/log/yurt-interpreter.log"
 
 
 def main() -> None:

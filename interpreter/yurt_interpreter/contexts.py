@@ -3,12 +3,13 @@
 import asyncio
 import os
 import uuid
+from pathlib import Path
 
 from tornado.web import HTTPError
 
 from .kernel import Cell, Kernel, KernelEnded, Send
 from .spawner import Spawner
-from .wire import error_event, line
+from .wire import LOG, error_event, line
 
 HOME = "/home/user"
 LANGUAGES = {"python": "python", "python3": "python", "py": "python", "bash": "bash", "sh": "bash"}
@@ -106,7 +107,11 @@ class Contexts:
     async def warm(self) -> None:
         """Loads the libraries into every kernel that starts from now on, and starts the default one."""
         self._spawner.warm()
-        await self.default("python").kernel().started()
+        try:
+            await self.default("python").kernel().started()
+        except KernelEnded:
+            # This VM is about to be thrown away, with its log.
+            raise Refusal(500, f"the kernel did not start: {Path(LOG).read_text(errors='replace')[:2000]}") from None
 
     def _add(self, language: str, cwd: str) -> Context:
         context = Context(self._spawner, language, cwd)

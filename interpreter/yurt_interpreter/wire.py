@@ -10,6 +10,7 @@ Event = dict[str, Any]
 BEGUN = b"begun\n"
 DONE = b"done\n"
 MAX_EVENT_BYTES = 64 << 20
+LOG = "/var/log/yurt-interpreter.log"
 # Where pip installs for the account "user", whose commands are not root's.
 USER_PACKAGES = "/home/user/.local/lib/python{}.{}/site-packages".format(*sys.version_info)
 

@@ -1,5 +1,6 @@
 """The process that kernels are forked from. Its standard input brings the server's requests."""
 
+import faulthandler
 import gc
 import json
 import os
@@ -17,6 +18,7 @@ from .wire import USER_PACKAGES
 def main() -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
     add_user_packages()
 
     from .bash import Bash

@@ -79,6 +79,10 @@ def test_tables(box):
     assert "<table" in table.html and "2024-02-29" in table.text
 
 
+def test_linear_algebra(box):
+    assert run(box, "import numpy as np; np.linalg.inv(np.eye(50) @ np.eye(50) / 2).sum()").text == "100.0"
+
+
 def test_charts(box):
     code = """
     import matplotlib.pyplot as plt
