@@ -28,4 +28,13 @@ func TestCodeInterpreter(t *testing.T) {
 		t.Parallel()
 		nodeTest(t, nil, "interpreter.test.mjs")
 	})
+	t.Run("cold starts and faults", func(t *testing.T) {
+		if !Soak() {
+			t.Skip("`make soak` runs this")
+		}
+		t.Parallel()
+		t.Cleanup(func() { deleteBuilt(t, "analyst", "") })
+		buildWithCLI(t, "-t", "analyst", folderOf(t, map[string]string{"Dockerfile": "FROM yurt/" + interpreter.Template + "\nENV TEAM=data\nUSER user\n"}))
+		pytest(t, newestPython, nil, "test_interpreter_faults.py")
+	})
 }

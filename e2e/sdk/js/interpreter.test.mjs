@@ -5,8 +5,8 @@ import { Sandbox, TimeoutError } from '@e2b/code-interpreter'
 
 const sandbox = await Sandbox.create({ timeoutMs: 1_800_000, envs: { GREETING: 'hello €' } })
 after(() => sandbox.kill())
-// The guest is emulated, on a machine that may be busy.
-const run = (code, options) => sandbox.runCode(code, { timeoutMs: 300_000, ...options })
+// The guest is emulated, on a machine that may be busy. After a refusal, the SDK's request timer would keep Node alive.
+const run = (code, options) => sandbox.runCode(code, { timeoutMs: 300_000, requestTimeoutMs: 0, ...options })
 
 test('state, output, variables and errors', async () => {
   await run('import os; x = 21')

@@ -79,6 +79,13 @@ def test_tables(box):
     assert "<table" in table.html and "2024-02-29" in table.text
 
 
+def test_a_cell_shares_files_with_the_sdk_and_commands(box):
+    box.files.write("in.csv", "n\n1\n2\n")
+    run(box, "import pandas as pd; (pd.read_csv('in.csv') * 2).to_csv('out.csv', index=False)")
+    box.commands.run("echo 6 >> out.csv")
+    assert box.files.read("out.csv") == "n\n2\n4\n6\n"
+
+
 def test_linear_algebra(box):
     assert run(box, "import numpy as np; np.linalg.inv(np.eye(50) @ np.eye(50) / 2).sum()").text == "100.0"
 
