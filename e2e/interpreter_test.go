@@ -34,7 +34,7 @@ func TestCodeInterpreter(t *testing.T) {
 		}
 		t.Parallel()
 		t.Cleanup(func() { deleteBuilt(t, "analyst", "") })
-		buildWithCLI(t, "-t", "analyst", folderOf(t, map[string]string{"Dockerfile": "FROM yurt/" + interpreter.Template + "\nENV TEAM=data\nUSER user\n"}))
+		buildWithCLI(t, "analyst", folderOf(t, map[string]string{"Dockerfile": "FROM yurt/" + interpreter.Template + "\nENV TEAM=data\nUSER user\n"}))
 		pytest(t, newestPython, nil, "test_interpreter_faults.py")
 	})
 }

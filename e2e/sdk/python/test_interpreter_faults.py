@@ -48,10 +48,17 @@ def test_a_silent_cell(box):
     assert run(box, "import time; time.sleep(65); 'awake'").text == "awake"
 
 
-def test_the_server_comes_back_after_a_crash_and_a_boot(box):
+@pytest.mark.parametrize("crash", ["first", "second"])
+def test_the_server_comes_back_after_a_crash(box, crash):
     with pytest.raises(httpx.TransportError):
         attempt(box, "lost = 1\n!kill -9 $(pgrep -f 'yurt_interpreter$'); sleep 1000")
+    # Until it is gone, its port still accepts.
+    box.commands.run("pidwait -f 'yurt_interpreter$' || true")
     assert printed(box, "import os; print('lost' in dir(), os.environ['GREETING'])") == "False hello €\n"
-    box.pause(keep_memory=False)
+
+
+def test_the_server_comes_back_after_a_boot(box):
+    run(box, "lost = 1")
+    box.pause(mode="filesystem")
     box.connect(timeout=1800)
-    assert printed(box, "print('os' in dir())") == "False\n"
+    assert printed(box, "print('lost' in dir())") == "False\n"
