@@ -38,7 +38,10 @@ test-tools: build
 lint: test-tools ## Run the linters, and check that generated code is current
 	go vet ./...
 	golangci-lint run
-	shellcheck .ci/run $$(find . -name '*.sh')
+	shellcheck .ci/run $$(find . -path ./bin -prune -o -name '*.sh' -print)
+	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
+	bin/sdk/python-linters/bin/mypy
+	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js
 	go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it
@@ -59,7 +62,7 @@ soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep' ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|CodeInterpreter' ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 

@@ -39,6 +39,8 @@ type Options struct {
 	Retention map[string]string
 	// PreviewURL is where exposed ports are. Nil keeps the last, and empty is the default.
 	PreviewURL *string
+	// Interpreter says whether to keep the code interpreter's pool. Nil keeps the last, which at first is yes.
+	Interpreter *bool
 	// Egress changes the egress settings of the last run. It may be nil.
 	Egress func(*upstream.Settings) error
 	// Storage does the same for where snapshots are kept.
@@ -78,8 +80,12 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	}
 	maps.Copy(s.Retention, options.Retention)
 	s.PreviewURL = *cmp.Or(options.PreviewURL, &s.PreviewURL)
+	if options.Interpreter != nil {
+		s.NoInterpreter = !*options.Interpreter
+	}
 
 	l := newLaunch(s, options.Progress)
+	l.dropInterpreter = s.NoInterpreter && options.Interpreter != nil
 	if err := l.prepare(ctx, options.BinDir); err != nil {
 		return nil, err
 	}
@@ -129,6 +135,11 @@ func install(source, dir string) (digest string, err error) {
 }
 
 func (l *launch) start(ctx context.Context) error {
+	// Its disk is copied while the rest starts.
+	var interpreter errgroup.Group
+	interpreter.Go(func() error { return l.installInterpreter(ctx) })
+	defer func() { _ = interpreter.Wait() }()
+
 	if err := l.startSupervisor(); err != nil {
 		return err
 	}
@@ -146,5 +157,12 @@ func (l *launch) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.warmDefaultPool(ctx, access)
+	if err := l.warmDefaultPool(ctx, access); err != nil {
+		return err
+	}
+	if err := interpreter.Wait(); err != nil {
+		return err
+	}
+	// Last, or making its base snapshot would slow the base pool's.
+	return l.settleInterpreterPool(ctx, access)
 }
