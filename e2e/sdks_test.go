@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func installedSDK(t testing.TB, path ...string) string {
 // asE2BUser runs a program after `eval "$(yurt env)"`, with any more variables, and fails the test if it does.
 func asE2BUser(t testing.TB, env []string, argv ...string) {
 	t.Helper()
-	command := exec.Command("sh", append([]string{"-c", `eval "$("$0" env)" && exec env "$@" 2>&1`, yurt().Path}, append(env, argv...)...)...)
+	command := exec.Command("sh", slices.Concat([]string{"-c", `eval "$("$0" env)" && exec env "$@" 2>&1`, yurt().Path}, env, argv)...)
 	command.Env = append(yurt().Env, "HOME="+t.TempDir(), "NO_PROXY=*", "PYTHONDONTWRITEBYTECODE=1")
 	result := outcomeOf(t, command)
 	if t.Log(strings.TrimSpace(result.stdout + result.stderr)); result.code != 0 {
