@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
@@ -43,7 +44,7 @@ func Routes() []string {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if _, pattern := s.mux.Handler(r); pattern == "" && r.Header.Get(keyHeader) == "" {
+	if _, pattern := s.mux.Handler(r); pattern == "" && !fromSDK(r) {
 		s.others.ServeHTTP(w, r)
 	} else if edge.Begin(w); pattern == "" {
 		s.refuse(w, r, api.Problemf(api.CodeInvalidRequest, "Yurt does not support E2B's route %.16s %.200s", r.Method, r.URL.Path))
@@ -55,6 +56,12 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 const keyHeader = "X-Api-Key"
+
+// fromSDK needs more than the header, which a gateway in front of Yurt may want for a key of its own.
+func fromSDK(r *http.Request) bool {
+	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	return r.Header.Get(keyHeader) != "" && !slices.Contains([]string{"api", "healthz", "mcp"}, first)
+}
 
 // call is a request that has been let in.
 type call struct {

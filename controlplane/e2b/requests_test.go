@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yurt-sandbox/yurt/controlplane"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -66,5 +67,16 @@ func TestABadFilterIsRefused(t *testing.T) {
 	} {
 		_, err := parseSearch(Must(url.ParseQuery(query))(t))
 		Contains(t, query, fmt.Sprint(err), cause)
+	}
+}
+
+func TestYurtsOwnRoutesTakeRequestsWithAKeyHeader(t *testing.T) {
+	others := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
+	handler := Handler(nil, controlplane.PreviewDomain{}, others, nil)
+	for path, status := range map[string]int{"/api/v1/sandboxes": http.StatusTeapot, "/healthz": http.StatusTeapot, "/mcp": http.StatusTeapot, "/api-keys": http.StatusBadRequest} {
+		r, w := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
+		r.Header.Set(keyHeader, "a gateway's")
+		handler.ServeHTTP(w, r)
+		Equal(t, "the status of "+path, w.Code, status)
 	}
 }
