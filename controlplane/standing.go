@@ -46,7 +46,7 @@ func (s *Service) tokenKey(ctx context.Context) (key tokenKey, err error) {
 // StandingToken is a sandbox's token, which lasts as long as the sandbox and the key that asked for it.
 type StandingToken struct {
 	Secret string
-	// Ports is a lesser secret, which only opens the sandbox's ports.
+	// Ports is a lesser secret, which only opens the sandbox's ports, and runs no cell in its code interpreter.
 	Ports string
 }
 

@@ -19,6 +19,8 @@ import (
 type Visitor struct {
 	Port  store.PortRef
 	Token string
+	// ForContexts is set if the request only manages the code interpreter's contexts.
+	ForContexts bool
 }
 
 // Visit is one request that has been let in.
@@ -65,7 +67,12 @@ func (s *Service) AdmitVisitor(ctx context.Context, visitor Visitor) (*Visit, er
 	switch {
 	case agent.CheckPort(visitor.Port.Number) != nil:
 		return nil, errNoPort
-	case visit.Settings.Public || access.Until != nil:
+	case visit.Settings.Public:
+		return visit, nil
+	// A traffic token is handed to an app's visitors, and a cell runs as root. The SDKs send no other for contexts.
+	case standing != "" && visitor.Port.Number == api.InterpreterPort && !visitor.ForContexts:
+		return nil, api.Problemf(api.CodeForbidden, "a traffic token cannot run code; send the sandbox's access token as X-Access-Token")
+	case access.Until != nil:
 		return visit, nil
 	case visit.Standing:
 		return nil, api.Problemf(api.CodeForbidden, "this port is private; send the sandbox's traffic access token as E2B-Traffic-Access-Token")

@@ -48,7 +48,7 @@ func TestE2BRoutesKeepTenantsApart(t *testing.T) {
 	t.Parallel()
 	admin, stranger := newProject(t, "e2b-owner", "main"), newProject(t, "e2b-stranger", "main")
 	member, viewer := admin.key(t, api.RoleMember), admin.key(t, api.RoleViewer)
-	handle := admin.createAsSDK(t, `{"templateID": "base"}`)
+	handle := admin.createAsSDK(t, `{"templateID": "base", "network": {"allowPublicTraffic": false}}`)
 	id := handle.SandboxID
 	for _, route := range e2b.Routes() {
 		method, path, _ := strings.Cut(regexp.MustCompile(`\{[^}]*\}`).ReplaceAllString(strings.ReplaceAll(route, "{id}", id), "name"), " ")
@@ -78,7 +78,7 @@ func TestE2BRoutesKeepTenantsApart(t *testing.T) {
 		digest := sha256.Sum256([]byte("/etc/hostname:read::" + h.EnvdAccessToken))
 		signed := url.Values{"path": {"/etc/hostname"}, "signature": {"v1_" + base64.RawStdEncoding.EncodeToString(digest[:])}}
 		Equal(t, whose+" signed URL works", visit(t, http.MethodGet, access.URL+"/files?"+signed.Encode(), nil).StatusCode == http.StatusOK, works)
-		answer := visit(t, http.MethodGet, h.url(api.InterpreterPort), nil, "E2B-Traffic-Access-Token", h.TrafficAccessToken)
+		answer := visit(t, http.MethodGet, h.url(webPort), nil, "E2B-Traffic-Access-Token", h.TrafficAccessToken)
 		Equal(t, whose+" traffic token works", answer.Header.Get(api.PortProblemHeader) == string(api.CodePortClosed), works)
 	}
 	wantAccess("a member's", members, true)
@@ -103,6 +103,13 @@ func TestE2BPorts(t *testing.T) {
 	Contains(t, "the request", seen, fmt.Sprintf("Host: %d-%s.localhost", webPort, public.SandboxID))
 	Equal(t, "the guest saw the key", strings.Contains(seen, access.E2BKey), false)
 	wantTurnedAway(t, api.CodeForbidden, public.url(api.InterpreterPort))
+	// Whoever is let in gets as far as the guest, where nothing listens.
+	interpreter, token := public.url(api.InterpreterPort), public.TrafficAccessToken
+	wantTurnedAway(t, api.CodeForbidden, interpreter+"execute", traffic, token)
+	wantTurnedAway(t, api.CodeForbidden, interpreter+"contexts/../execute", traffic, token)
+	wantTurnedAway(t, api.CodeForbidden, interpreter+"execute?yurt_token="+token)
+	wantTurnedAway(t, api.CodePortClosed, interpreter+"contexts", traffic, token)
+	wantTurnedAway(t, api.CodePortClosed, interpreter+"execute", traffic, token, "X-Access-Token", public.EnvdAccessToken)
 	_, refusal := client.ExposePort(t.Context(), public.SandboxID, api.InterpreterPort, api.ExposePort{Public: true})
 	wantProblem(t, refusal, api.CodeInvalidRequest, "cannot be public")
 

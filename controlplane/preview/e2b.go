@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
@@ -36,6 +37,21 @@ func (s *server) serveRouted(w http.ResponseWriter, r *http.Request) error {
 		return api.Problemf(api.CodeInvalidRequest, "%s must be a sandbox's id, and %s a port's number", sandboxHeader, portHeader)
 	}
 	return s.serve(w, r, store.PortRef{Sandbox: sandbox, Number: int(number)}, true)
+}
+
+var contextsPath = regexp.MustCompile(`^/contexts(/[^/]+(/restart)?)?$`)
+
+func visitorOf(r *http.Request, port store.PortRef, shown credentials) controlplane.Visitor {
+	visitor := controlplane.Visitor{Port: port, Token: shown.token}
+	if port.Number != api.InterpreterPort {
+		return visitor
+	}
+	// To run a cell the SDKs send both tokens.
+	if token := r.Header.Get(accessTokenHeader); store.IsToken(token) && !shown.link {
+		visitor.Token = token
+	}
+	visitor.ForContexts = contextsPath.MatchString(r.URL.EscapedPath())
+	return visitor
 }
 
 // makeInert readies a guest's answer to come from the API's origin. No browser can be led

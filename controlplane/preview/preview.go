@@ -56,7 +56,7 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request, port store.PortRe
 	if routed {
 		origin, shown = s.domain.URL(port), credentials{token: cmp.Or(r.Header.Get(trafficTokenHeader), r.Header.Get(accessTokenHeader))}
 	}
-	visit, err := s.service.AdmitVisitor(r.Context(), controlplane.Visitor{Port: port, Token: shown.token})
+	visit, err := s.service.AdmitVisitor(r.Context(), visitorOf(r, port, shown))
 	switch {
 	case shown.forged && api.CodeOf(err) == api.CodeUnauthorized:
 		return api.Problemf(api.CodeForbidden, "a page from another origin made this request, so the link's cookie does not count; it needs a token of its own")

@@ -39,7 +39,7 @@ def printed(box, code, **options):
 
 def post(box, path, **request):
     routing = {"E2b-Sandbox-Id": box.sandbox_id, "E2b-Sandbox-Port": "49999"}
-    headers = routing | request.pop("headers", {"E2B-Traffic-Access-Token": box.traffic_access_token})
+    headers = routing | request.pop("headers", {"X-Access-Token": box._envd_access_token})
     return httpx.post(os.environ["E2B_SANDBOX_URL"] + path, headers=headers, timeout=PATIENCE, **request)
 
 
@@ -184,7 +184,7 @@ def test_refusals_name_their_cause(box):
 
 
 def test_the_port_needs_a_token(box):
-    for headers in ({}, {"E2B-Traffic-Access-Token": box.traffic_access_token + "0"}):
+    for headers in ({}, {"X-Access-Token": box._envd_access_token + "0"}, {"E2B-Traffic-Access-Token": box.traffic_access_token}):
         assert post(box, "/execute", json={"code": "let_in = True"}, headers=headers).status_code == 403
     assert run(box, "'let_in' in dir()").text == "False"
 
