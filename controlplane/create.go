@@ -55,11 +55,7 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 	attempt := caller.attempt("create", create)
 	row, err := s.planCreate(ctx, caller, create, from)
 	if err == nil {
-		var granted *store.Change
-		if row.Network != nil {
-			granted = new(networkChange(caller, row, "network.set", *row.Network))
-		}
-		if row, err = s.store.InsertSandbox(ctx, row, attempt, granted); !errors.Is(err, store.ErrConflict) {
+		if row, err = s.store.InsertSandbox(ctx, row, attempt, grantsOf(caller, row)); !errors.Is(err, store.ErrConflict) {
 			return row, err
 		}
 		err = errAbandoned
@@ -76,6 +72,17 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 		return row, err
 	}
 	return row, recallErr
+}
+
+// grantsOf tells the audit log who may reach a new sandbox, and what that may reach.
+func grantsOf(caller Caller, row store.Sandbox) (changes []store.Change) {
+	if row.AllPorts != nil {
+		changes = append(changes, exposure(caller, row, "all", row.AllPorts.Public))
+	}
+	if row.Network != nil {
+		changes = append(changes, networkChange(caller, row, "network.set", *row.Network))
+	}
+	return changes
 }
 
 var (

@@ -85,10 +85,7 @@ func (s *Service) childOf(ctx context.Context, caller Caller, parent store.Sandb
 	if len(child.Ancestors) > 0 {
 		changes[0].Detail += ", sharing the credentials of " + asJSON(child.Ancestors)
 	}
-	if child.Network != nil {
-		changes = append(changes, networkChange(caller, child, "network.set", *child.Network))
-	}
-	return child, changes, err
+	return child, append(changes, grantsOf(caller, child)...), err
 }
 
 // bequeath decides which of the parent's credentials a child has.

@@ -41,8 +41,7 @@ func (s *Service) ExposePort(ctx context.Context, caller Caller, id string, numb
 			return api.Port{}, invalid("frame_ancestors: %.300q must be * or an origin with no path, such as https://app.example.com", origin)
 		}
 	}
-	access := map[bool]string{false: "private", true: "public"}[expose.Public]
-	port, err := s.store.PutPort(ctx, ref, expose, portChange(caller, row, "port.expose", "%d, as %s", number, access))
+	port, err := s.store.PutPort(ctx, ref, expose, exposure(caller, row, number, expose.Public))
 	if errors.Is(err, store.ErrConflict) {
 		err = api.Problemf(api.CodeSandboxNotRunning, "sandbox %s has been deleted", id)
 	}
@@ -130,6 +129,10 @@ func (s *Service) ownedPort(ctx context.Context, caller Caller, id string, numbe
 		err = invalid("%v", refusal)
 	}
 	return row, store.PortRef{Sandbox: id, Number: number}, err
+}
+
+func exposure(caller Caller, row store.Sandbox, port any, public bool) store.Change {
+	return portChange(caller, row, "port.expose", "%v, as %s", port, map[bool]string{false: "private", true: "public"}[public])
 }
 
 func portChange(caller Caller, row store.Sandbox, action, format string, args ...any) store.Change {

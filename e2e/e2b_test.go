@@ -99,6 +99,7 @@ func TestE2BPorts(t *testing.T) {
 	public, private := serving(`{}`), serving(`{"allowPublicTraffic": false, "maskRequestHost": "app.example.com:${PORT}"}`)
 	const traffic = "E2B-Traffic-Access-Token"
 
+	Contains(t, "the audit log", fmt.Sprint(Must(client.Audit(t.Context(), api.AuditFilter{Sandbox: public.SandboxID}))(t).Items), "all, as public")
 	seen := page(t, public.url(webPort), "X-API-KEY", access.E2BKey)
 	Contains(t, "the request", seen, fmt.Sprintf("Host: %d-%s.localhost", webPort, public.SandboxID))
 	Equal(t, "the guest saw the key", strings.Contains(seen, access.E2BKey), false)

@@ -11,18 +11,18 @@ import (
 )
 
 // InsertSandbox records the intent to create, together with the attempt's key, its
-// volumes and the grant of its network. ErrConflict means that the key is taken or its
+// volumes and its entries in the audit log. ErrConflict means that the key is taken or its
 // snapshot has just gone, and nothing was recorded.
-func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt, network *Change) (inserted Sandbox, err error) {
-	if network == nil && len(row.Mounts) == 0 {
+func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt, changes []Change) (inserted Sandbox, err error) {
+	if len(changes) == 0 && len(row.Mounts) == 0 {
 		return insertSandbox(ctx, s.db, row, attempt)
 	}
 	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
 		if inserted, err = insertSandbox(ctx, tx, row, attempt); err == nil {
 			err = attachVolumes(ctx, tx, row)
 		}
-		if err == nil && network != nil {
-			err = network.record(ctx, tx)
+		for i := 0; err == nil && i < len(changes); i++ {
+			err = changes[i].record(ctx, tx)
 		}
 		return err
 	})
