@@ -134,6 +134,9 @@ func TestE2BPorts(t *testing.T) {
 
 	Must(client.PauseSandbox(t.Context(), private.SandboxID))(t)
 	Equal(t, "a paused sandbox's port", visit(t, http.MethodGet, private.url(webPort), nil, traffic, private.TrafficAccessToken).StatusCode, http.StatusBadGateway)
+	Must(client.UpdateSandbox(t.Context(), private.SandboxID, api.UpdateSandbox{TTLSeconds: new(0), OnExpiry: api.ExpiryDelete}))(t)
+	decode[sdkHandle](t, owner.asSDK(t, http.MethodPost, "/sandboxes/"+private.SandboxID+"/connect", ""), http.StatusCreated)
+	Equal(t, "the end that a connect gives one with the REST API's defaults", Must(client.Sandbox(t.Context(), private.SandboxID))(t).ExpiresAt, nil)
 	Check(t, client.DeleteSandbox(t.Context(), public.SandboxID))
 	Equal(t, "a deleted one's", decode[struct{ SandboxID string }](t, visit(t, http.MethodGet, public.url(webPort), nil), http.StatusBadGateway).SandboxID, public.SandboxID)
 }

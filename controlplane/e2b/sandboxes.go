@@ -99,8 +99,9 @@ func (s *server) connect(ctx context.Context, c call) error {
 		return unsupported("a new cpuCount or memoryMB for a sandbox that keeps its memory", "pause it, and connect with the action reboot")
 	}
 
-	// One with no time to live was not made here, and a connect must not doom it.
-	renew := api.UpdateSandbox{TTLSeconds: &ttl, ExtendOnly: !paused || sandbox.AllPorts == nil}
+	// The REST API's may have no time to live, or a long one, and a connect must not doom it.
+	madeHere := sandbox.AllPorts != nil && sandbox.OnExpiry != api.ExpiryDelete
+	renew := api.UpdateSandbox{TTLSeconds: &ttl, ExtendOnly: !paused || !madeHere}
 	sandbox, err = s.service.UpdateSandbox(ctx, c.caller, id, renew)
 	status := http.StatusOK
 	if err == nil && paused {

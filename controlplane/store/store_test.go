@@ -71,6 +71,21 @@ func TestRaces(t *testing.T) {
 		}
 	})
 
+	t.Run("an extension never shortens a time to live", func(t *testing.T) {
+		for change, want := range map[string]time.Duration{
+			`expires_at = now() + '30 minutes'`:                         time.Hour,
+			`expires_at = now() + '1 minute'`:                           10 * time.Minute,
+			`expires_at = now() - interval '1 s', state = 'running'`:    10 * time.Minute,
+			`expires_at = now() - interval '1 s', state = 'suspending'`: time.Hour,
+			`expires_at = NULL, state = 'suspended'`:                    time.Hour,
+			`expires_at = NULL, ttl = '0'`:                              0,
+		} {
+			row := Must(s.InsertSandbox(ctx, Sandbox{ID: NewID("s"), Project: project, TTL: time.Hour, OnExpiry: api.ExpirySuspend}, Attempt{}, nil))(t)
+			Check(t, s.exec(ctx, `UPDATE sandboxes SET `+change+` WHERE id = $1`, row.ID))
+			Equal(t, "the time after "+change, Must(s.Update(ctx, row.ID, Settings{TTL: new(10 * time.Minute), ExtendOnly: true}))(t).TTL, want)
+		}
+	})
+
 	t.Run("a key holds for one request, in one project, for a day", func(t *testing.T) {
 		attempt := Attempt{Project: project, Key: "k", RequestHash: []byte{1}}
 		row, _ := insert(t, attempt)

@@ -20,7 +20,9 @@ type Settings struct {
 // Update counts each time that it is given from now. ErrConflict means that the
 // sandbox is being deleted, or has been.
 func (s *Store) Update(ctx context.Context, id string, settings Settings) (Sandbox, error) {
-	const keepsTTL = ` $2::interval IS NULL OR $8 AND $2 <> '0' AND (ttl = '0' OR expires_at > now() + $2) `
+	// A time that has ended in a suspend is whole again at the next wake.
+	const left = ` CASE WHEN expires_at IS NULL OR expires_at < now() AND on_expiry <> 'delete' AND state IN ('suspending', 'suspended') THEN ttl ELSE expires_at - now() END `
+	const keepsTTL = ` $2::interval IS NULL OR $8 AND $2 <> '0' AND (ttl = '0' OR` + left + `> $2) `
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		UPDATE sandboxes SET updated_at = now(), ttl = CASE WHEN`+keepsTTL+`THEN ttl ELSE $2 END,
 			expires_at = CASE WHEN`+keepsTTL+`THEN expires_at ELSE now() + nullif($2, '0') END,
