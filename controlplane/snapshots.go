@@ -20,12 +20,15 @@ var snapshotID = regexp.MustCompile(`^` + store.SnapshotPrefix + `[a-z0-9]{20}$`
 
 // CreateSnapshot returns once the snapshot is durable. The sandbox stops only while it is captured.
 func (s *Service) CreateSnapshot(ctx context.Context, caller Caller, id string, create api.CreateSnapshot) (api.Snapshot, error) {
-	if err := checkSnapshotName(create.Name); err != nil {
+	return s.createSnapshot(ctx, caller, id, create.Name, caller.attempt("snapshot", id, create))
+}
+
+func (s *Service) createSnapshot(ctx context.Context, caller Caller, id, name string, attempt store.Attempt) (api.Snapshot, error) {
+	if err := checkSnapshotName(name); err != nil {
 		return api.Snapshot{}, err
 	}
-	attempt := caller.attempt("snapshot", id, create)
 	subject, err := s.branch(ctx, caller, id, "snapshotted", attempt, func(row store.Sandbox) (string, error) {
-		snapshot, err := s.store.BeginSnapshot(ctx, row, create.Name, attempt)
+		snapshot, err := s.store.BeginSnapshot(ctx, row, name, attempt)
 		return snapshot.ID, err
 	})
 	if err != nil {
@@ -40,11 +43,13 @@ func (s *Service) CreateSnapshot(ctx context.Context, caller Caller, id string, 
 
 // ReplaceSnapshot is CreateSnapshot, except that an earlier one with the name gives that up, once the new one is durable.
 func (s *Service) ReplaceSnapshot(ctx context.Context, caller Caller, id, name string) (api.Snapshot, error) {
-	snapshot, err := s.CreateSnapshot(ctx, caller, id, api.CreateSnapshot{Name: name})
+	// Whichever try spends the key, a repeat finds its snapshot at the first.
+	attempt := caller.attempt("snapshot", id, api.CreateSnapshot{Name: name})
+	snapshot, err := s.createSnapshot(ctx, caller, id, name, attempt)
 	if api.CodeOf(err) != api.CodeSnapshotExists {
 		return snapshot, err
 	}
-	if snapshot, err = s.CreateSnapshot(ctx, caller, id, api.CreateSnapshot{}); err == nil {
+	if snapshot, err = s.createSnapshot(ctx, caller, id, "", attempt); err == nil {
 		snapshot.Name, err = name, s.store.NameSnapshot(s.life, id, snapshot.ID, name)
 	}
 	return snapshot, err

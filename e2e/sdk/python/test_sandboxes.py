@@ -106,7 +106,8 @@ def test_snapshots(shared):
     name = f"checkpoint-{uuid.uuid4()}"
     older = shared.create_snapshot(name=name)
     shared.files.write("/dev/shm/state", "newer")
-    newer = shared.create_snapshot(name=name)
+    newer, repeated = (shared.create_snapshot(name=name, headers={"Idempotency-Key": name}) for _ in range(2))
+    assert repeated == newer
     assert [(s.snapshot_id, s.names) for s in shared.list_snapshots().next_items()] == [(newer.snapshot_id, [name]), (older.snapshot_id, [])]
     with Sandbox.create(name) as copy:
         assert copy.files.read("/dev/shm/state") == "newer"
