@@ -118,8 +118,8 @@ func (s *server) enter(ctx context.Context, in target) (string, error) {
 	case err != nil:
 	case gone(sandbox):
 		err = api.Problemf(api.CodeSandboxNotFound, "sandbox %s has been deleted: %s", sandbox.ID, sandbox.Reason)
-	// A burst of calls renews it once, and a longer time that someone gave it stays.
-	case sandbox.ExpiresAt != nil && time.Until(*sandbox.ExpiresAt) < s.TTL-s.TTL/100:
+	// Only the control plane can tell whether it needs this, since this machine's clock may be behind.
+	default:
 		_, err = s.client.UpdateSandbox(ctx, sandbox.ID, api.UpdateSandbox{TTLSeconds: new(s.ttlSeconds()), ExtendOnly: true})
 	}
 	return sandbox.ID, err

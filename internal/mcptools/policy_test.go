@@ -1,7 +1,10 @@
 package mcptools
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"reflect"
 	"testing"
@@ -106,5 +109,23 @@ func TestASandboxThatIsWiderThanThePolicy(t *testing.T) {
 		sandbox := api.Sandbox{Network: new(policy.Network), Resources: api.Resources{VCPUs: 1, MemoryMB: 512}, ExpiresAt: new(time.Now()), OnExpiry: api.ExpiryDelete}
 		c.change(&sandbox)
 		Equal(t, name, policy.exceededBy(sandbox), c.want)
+	}
+}
+
+func TestACallRenewsItsSandboxWhateverTheClockHereSays(t *testing.T) {
+	s, renewals := &server{Settings: Must(settingsOf(t, ""))(t)}, make(chan api.UpdateSandbox, 1)
+	sandbox := api.Sandbox{ID: "s1", Metadata: s.labels(), OnExpiry: api.ExpiryDelete, ExpiresAt: new(time.Now().Add(2 * s.TTL))}
+	ahead := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if update := (api.UpdateSandbox{}); json.NewDecoder(r.Body).Decode(&update) == nil {
+			renewals <- update
+		}
+		_ = json.NewEncoder(w).Encode(sandbox)
+	}))
+	defer ahead.Close()
+	s.client = &api.Client{URL: ahead.URL}
+	Must(s.enter(t.Context(), target{sandbox.ID}))(t)
+	close(renewals)
+	if got, want := <-renewals, (api.UpdateSandbox{TTLSeconds: new(3600), ExtendOnly: true}); !reflect.DeepEqual(got, want) {
+		t.Errorf("the renewal is %+v, want %+v", got, want)
 	}
 }
