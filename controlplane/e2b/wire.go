@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
@@ -17,23 +15,14 @@ import (
 
 const (
 	maxBodyBytes = 8 << 20
-	bodyTimeout  = time.Minute
 	maxPageSize  = 1000
 )
 
 // read decodes the body, which may be empty. An option that into lacks is refused by name.
 func (c call) read(into any) error {
-	control := http.NewResponseController(c.w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, maxBodyBytes))
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return api.Problemf(api.CodeTooLarge, "the body is over the limit of %d bytes", maxBodyBytes)
-	} else if err != nil {
-		return invalid("the body was cut short")
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	if len(bytes.TrimSpace(body)) == 0 {
-		return nil
+	body, err := edge.WholeBody(c.w, c.Request, maxBodyBytes)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
 	}
 	if !json.Valid(body) {
 		return invalid("the body is not JSON")

@@ -24,6 +24,25 @@ const (
 	readPatience  = time.Minute
 )
 
+// WholeBody bounds a body that is held in memory, in size and in time.
+func WholeBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	tooLarge := api.Problemf(api.CodeTooLarge, "the body is over the limit of %d bytes", limit)
+	if r.ContentLength > limit {
+		return nil, tooLarge
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(readPatience))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, api.Problemf(api.CodeInvalidRequest, "the body was cut short")
+	}
+	// Left set, it would cancel a long call.
+	_ = control.SetReadDeadline(time.Time{})
+	return body, nil
+}
+
 // SteadyBody gives up on a sender that falls silent, however long the body is.
 func SteadyBody(w http.ResponseWriter, r *http.Request) io.Reader {
 	return &steadyReader{http.MaxBytesReader(w, r.Body, MaxUploadBytes), http.NewResponseController(w)}

@@ -4,7 +4,6 @@ package mcp
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -20,7 +19,6 @@ import (
 
 const (
 	maxBodyBytes = 8 << 20
-	bodyTimeout  = time.Minute
 	// answerTimeout outlasts any tool, and closes the connection of a client that does not read.
 	answerTimeout = 20 * time.Minute
 )
@@ -98,22 +96,12 @@ func (s *server) tools(admission controlplane.Admission, key string, r *http.Req
 	})
 }
 
-// readBody bounds the body in size and in time, and leaves it to be read again.
+// readBody checks the body, and leaves it to be read again.
 func readBody(w http.ResponseWriter, r *http.Request) error {
-	tooLarge := api.Problemf(api.CodeTooLarge, "the body is over the limit of %d bytes", maxBodyBytes)
-	if r.ContentLength > maxBodyBytes {
-		return tooLarge
+	body, err := edge.WholeBody(w, r, maxBodyBytes)
+	if err != nil {
+		return err
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge
-	} else if err != nil {
-		return api.Problemf(api.CodeInvalidRequest, "the body was cut short")
-	}
-	// Left set, it would cancel a long call.
-	_ = control.SetReadDeadline(time.Time{})
 	// One batch could start tens of thousands of calls at once. MCP dropped them in 2025-06-18.
 	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
 		return api.Problemf(api.CodeInvalidRequest, "/mcp takes no JSON-RPC batch; send each message in a request of its own")
