@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import httpx
 import pytest
-from e2b import SandboxException
+from e2b import SandboxException, TimeoutException
 from e2b_code_interpreter import Sandbox
-from test_interpreter import attempt, box, printed, run  # noqa: F401
+from test_interpreter import PATIENCE, attempt, box, printed, run  # noqa: F401
 
 # ruff: noqa: F811 - the fixture is imported
 
@@ -42,6 +45,21 @@ def test_a_package_that_a_command_installs(box):
     run(box, WHEEL)
     box.commands.run("pip install --no-index /tmp/fresh-1-py3-none-any.whl", timeout=300)
     assert run(box, "import fresh; fresh.answer").text == "42"
+
+
+def test_a_running_cell_is_interrupted_in_a_fork_and_by_a_pause(box):
+    begun = Event()
+    with ThreadPoolExecutor() as pool:
+        stuck = pool.submit(attempt, box, "kept = 7; print(); import time; time.sleep(1000)", on_stdout=lambda _: begun.set())
+        assert begun.wait(PATIENCE)
+        with box.fork()[0] as child:
+            assert run(child, "kept").text == "7"
+        assert not stuck.done()
+        box.pause()
+        with pytest.raises((TimeoutException, httpx.TransportError)):
+            stuck.result()
+    box.connect(timeout=1800)
+    assert run(box, "kept").text == "7"
 
 
 def test_a_silent_cell(box):
