@@ -10,13 +10,19 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
+// Two of the reasons that Ended gives.
+const (
+	KeyUnknown          = "is unknown"
+	KeyEndedWithSandbox = "has ended with its sandbox"
+)
+
 const (
 	// whyKeyEnded is '' while the key or token k works.
 	whyKeyEnded = ` CASE
 		WHEN k.revoked_at IS NOT NULL THEN 'has been revoked'
 		WHEN k.expires_at <= now() THEN 'has expired'
 		WHEN k.sandbox_id IS NULL THEN ''
-		WHEN EXISTS (SELECT FROM sandboxes WHERE id = k.sandbox_id AND state IN ('deleting', 'deleted')) THEN 'has ended with its sandbox'
+		WHEN EXISTS (SELECT FROM sandboxes WHERE id = k.sandbox_id AND state IN ('deleting', 'deleted')) THEN '` + KeyEndedWithSandbox + `'
 		WHEN EXISTS (SELECT FROM api_keys maker WHERE maker.id = k.created_by AND maker.revoked_at IS NOT NULL) THEN 'has been revoked with the key that made it'
 		ELSE '' END `
 	keyWorks = ` (` + whyKeyEnded + `= '') `
@@ -83,15 +89,24 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (Identity, erro
 func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity, error) {
 	// Previews know a key by its prefix, and keep it from guests.
 	if secret = standardKey(secret); !strings.HasPrefix(secret, keyPrefix) {
-		return Identity{}, KeyEnded("is unknown")
+		return Identity{}, KeyEnded(KeyUnknown)
 	}
+	identity, err := s.admitHash(ctx, hashKey(secret), meter)
+	if err == nil {
+		seed := sha256.Sum256([]byte("seed " + bareKey(secret)))
+		identity.seed = string(seed[:])
+	}
+	return identity, err
+}
+
+func (s *Store) admitHash(ctx context.Context, hash []byte, meter Meter) (Identity, error) {
 	row, err := one[struct {
 		Identity
 		Ended string
 		Rates []*int64
 		Spent int
 		Wait  time.Duration
-	}](ctx, s.db, KeyEnded("is unknown"), `
+	}](ctx, s.db, KeyEnded(KeyUnknown), `
 		WITH found AS MATERIALIZED (
 			SELECT o.id AS org, p.id AS project, k.id, k.role, k.sandbox_id, k.expires_at,`+whyKeyEnded+`AS ended,
 				least((p.quota->>'memory_mb')::bigint, (o.quota->>'memory_mb')::bigint) AS memory,
@@ -104,7 +119,7 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		SELECT org, project, id, role, coalesce(sandbox_id, ''), coalesce(expires_at - now(), '0'), memory, ended, rates, spent, wait
 		FROM found, spend_request(ARRAY[id, 'project ' || project, 'organisation ' || org, 'admins ' || org],
 			CASE WHEN $2 AND ended = '' THEN rates END, ARRAY[1, share, share, 1])`,
-		hashKey(secret), meter != Unmetered, meter == Administration, administrationPerMinute)
+		hash, meter != Unmetered, meter == Administration, administrationPerMinute)
 	switch {
 	case err != nil:
 		return Identity{}, err
@@ -115,15 +130,13 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		detail := fmt.Sprintf("%s is over its limit of %d requests a minute", whose, *row.Rates[row.Spent-1])
 		return Identity{}, RateLimited{api.Problemf(api.CodeRateLimited, "%s; slow down, and wait as Retry-After says", detail), row.Wait}
 	}
-	seed := sha256.Sum256([]byte("seed " + bareKey(secret)))
-	row.seed = string(seed[:])
 	return row.Identity, nil
 }
 
 // Ended gives, for those of the keys and tokens that no longer work, the reason.
 func (s *Store) Ended(ctx context.Context, ids []string) (map[string]string, error) {
 	rows, err := all[struct{ ID, Why string }](ctx, s.db, `
-		SELECT given, CASE WHEN k.id IS NULL THEN 'is unknown' ELSE`+whyKeyEnded+`END FROM unnest($1::text[]) given LEFT JOIN api_keys k ON k.id = given`, ids)
+		SELECT given, CASE WHEN k.id IS NULL THEN '`+KeyUnknown+`' ELSE`+whyKeyEnded+`END FROM unnest($1::text[]) given LEFT JOIN api_keys k ON k.id = given`, ids)
 	ended := map[string]string{}
 	for _, row := range rows {
 		if row.Why != "" {

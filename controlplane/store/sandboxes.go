@@ -97,7 +97,7 @@ func (s *Store) Sandboxes(ctx context.Context, project ProjectID, search Search,
 	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
 		WHERE project_id = $1 AND`+states+`AND ($4 = '' OR user_id = $4) AND metadata @> $5 AND created_at >= $6
 			AND ($7 = '' OR $7 IN (substring(shape->>'template' FROM '[^/]*$'), substring(shape->>'template' FROM '([^/:@]*)[^/]*$')))
-			AND`+order+`LIMIT $8`,
+			AND`+notAttendant+`AND`+order+`LIMIT $8`,
 		project, past, search.States, search.UserID, orEmpty(search.Metadata), search.CreatedSince, search.Template, limit)
 }
 

@@ -50,6 +50,10 @@ func (r request) resolve(path []byte) string {
 
 // Serve answers one request. send takes the frames of a stream.
 func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) error) (result agent.FileResult, err error) {
+	if file.Verb == agent.FileInVolume {
+		result, err = s.serveVolume(file, data, send)
+		return result, refusal(string(file.Path), err)
+	}
 	r := request{File: file}
 	if r.account, err = process.LookupAccount(file.User); err != nil {
 		return result, err
@@ -89,7 +93,7 @@ func (s *Server) Serve(file agent.File, data []byte, send func(agent.Frame) erro
 	case agent.FileAbort:
 		s.abort(file.Token)
 	default:
-		err = agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
+		err = agent.ErrUnknownOperation
 	}
 	return result, refusal(r.path, err)
 }

@@ -56,9 +56,12 @@ func (s *Server) receive(r request, data []byte) (agent.FileResult, error) {
 		if err == nil {
 			err = s.finish(r.Token, u)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return agent.FileResult{}, err
-		} else if r.Verb == agent.FileCopy {
+		case r.Verb == agent.FileInVolume:
+			return r.describeInVolume()
+		case r.Verb == agent.FileCopy:
 			// A pattern that matched nothing has made nothing.
 			return described("/")
 		}
@@ -77,6 +80,8 @@ func (s *Server) open(r request) (u *upload, err error) {
 		return nil, agent.Errorf(agent.CodeFileChanged, "the upload to %s stalled or failed, and was given up", r.path)
 	case len(s.uploads) >= maxUploads:
 		return nil, agent.Errorf(agent.CodeTooManyTransfers, "this sandbox already has %d uploads in progress", maxUploads)
+	case r.Verb == agent.FileInVolume:
+		u, err = r.beginVolumeWrite()
 	case r.Verb == agent.FileUnpack:
 		u, err = r.beginUnpack()
 	case r.Verb == agent.FileLayer || r.Verb == agent.FileCopy:
@@ -155,7 +160,8 @@ func (r request) beginWrite() (*upload, error) {
 	}
 	uid, gid, mode := r.account.Uid, r.account.Gid, uint32(0o644)
 	old, err := os.Stat(path)
-	if err == nil {
+	switch {
+	case err == nil:
 		if err := requireRegular(r.path, old); err != nil {
 			return nil, err
 		}
@@ -163,18 +169,17 @@ func (r request) beginWrite() (*upload, error) {
 		if mode = stat.Mode & 0o7777; r.User == "" {
 			uid, gid = stat.Uid, stat.Gid
 		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case !errors.Is(err, fs.ErrNotExist):
 		return nil, err
-	} else if path[len(path)-1] == '/' {
+	case path[len(path)-1] == '/':
 		return nil, agent.Errorf(agent.CodeWrongFileType, "%s names a folder; give the file's own path", r.path)
 	}
 	dir := parentOf(path)
 	if err := r.makeFolder(dir); err != nil {
 		return nil, err
 	}
-	var space unix.Statfs_t
-	if unix.Statfs(dir, &space) == nil && space.Blocks > 0 && uint64(r.Length) > space.Bfree*uint64(space.Bsize) {
-		return nil, syscall.ENOSPC
+	if err := r.requireSpace(dir); err != nil {
+		return nil, err
 	}
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if err != nil {
@@ -194,6 +199,15 @@ func (r request) beginWrite() (*upload, error) {
 		}
 		return unix.Rename(temporary, path)
 	}}, nil
+}
+
+// requireSpace refuses at once an upload that is known not to fit.
+func (r request) requireSpace(dir string) error {
+	var space unix.Statfs_t
+	if unix.Statfs(dir, &space) == nil && space.Blocks > 0 && uint64(r.Length) > space.Bfree*uint64(space.Bsize) {
+		return syscall.ENOSPC
+	}
+	return nil
 }
 
 func (r request) beginUnpack() (*upload, error) {

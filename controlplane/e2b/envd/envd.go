@@ -21,16 +21,16 @@ const (
 	// TokenHeader carries a sandbox's token, which alone says whose sandbox a request is for.
 	TokenHeader   = "X-Access-Token"
 	sandboxHeader = "E2b-Sandbox-Id"
-	defaultUser   = agent.IfPresent + "user"
 )
 
 // Patterns are what a mux must pass to the Handler.
-var Patterns = []string{"/health", "/files", processService, filesystemService}
+var Patterns = []string{"/health", "/files", "/files/compose", "/envs", processService, filesystemService}
 
 type server struct {
 	service *controlplane.Service
 	log     *slog.Logger
 	mux     *http.ServeMux
+	routes  []string
 }
 
 // Handler serves the Patterns.
@@ -49,14 +49,13 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	return s
 }
 
-// AllowBrowsers lets any page read the answer. That gives nothing away, since no cookie counts here.
-func AllowBrowsers(header http.Header) {
-	header.Set("Access-Control-Allow-Origin", "*")
-	header.Set("Access-Control-Expose-Headers", "*")
-}
+// Routes lists what is served, each as a method and a path.
+func Routes() []string { return Handler(nil, nil).(*server).routes }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	AllowBrowsers(w.Header())
+	// Any page may read the answer. That gives nothing away, since no cookie counts here.
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Expose-Headers", "*")
 	if r.Method != http.MethodOptions {
 		s.mux.ServeHTTP(w, r)
 		return
@@ -75,12 +74,15 @@ type call struct {
 	caller  controlplane.Caller
 	sandbox string
 	user    string
+	// answer is where Connect writes, if the call goes through that.
+	answer *rpcAnswer
 	// longInput is what splitInput has kept from the message, if anything.
 	longInput io.Reader
 }
 
 // route serves a pattern to the holders of a sandbox's token.
 func (s *server) route(pattern string, action controlplane.Action, handle func(context.Context, call) error) {
+	s.routes = append(s.routes, pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		admission, err := s.admit(r, action)
 		if err != nil {
@@ -101,31 +103,23 @@ func (s *server) admit(r *http.Request, action controlplane.Action) (controlplan
 	if token == "" {
 		return controlplane.Admission{}, api.Problemf(api.CodeUnauthorized, "send the sandbox's token as %s, or use a signed URL", TokenHeader)
 	}
-	admission, err := s.service.Admit(r.Context(), token, action, "")
-	switch named := r.Header.Get(sandboxHeader); {
-	case err != nil:
-		return admission, err
-	case admission.Caller.Sandbox == "":
-		err = api.Problemf(api.CodeUnauthorized, "%s takes the token that came with the sandbox, and not an API key", TokenHeader)
-	case named != "" && named != admission.Caller.Sandbox:
-		err = api.Problemf(api.CodeUnauthorized, "this token is not for sandbox %.64q", named)
-	default:
-		return admission, nil
-	}
-	admission.Done()
-	return controlplane.Admission{}, err
+	return s.service.AdmitByToken(r.Context(), token, action, r.Header.Get(sandboxHeader))
 }
 
 func userOf(r *http.Request) string {
 	query := r.URL.Query()
 	// A signature vouches for the query's user alone.
-	if name, _, _ := r.BasicAuth(); name != "" && !query.Has("signature") && !query.Has("username") {
+	if name, rest, _ := r.BasicAuth(); name != "" && !query.Has("signature") && !query.Has("username") {
+		// The SDKs put a colon after whatever they are given, which may be USER:GROUP.
+		if group, grouped := strings.CutSuffix(rest, ":"); grouped {
+			return name + ":" + group
+		}
 		return name
 	}
 	if name := query.Get("username"); name != "" {
 		return name
 	}
-	return defaultUser
+	return agent.UsualUser
 }
 
 // place leaves an empty path empty, for the service to refuse.

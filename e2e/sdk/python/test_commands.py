@@ -13,6 +13,7 @@ from e2b import (
     InvalidArgumentException,
     NotFoundException,
     PtySize,
+    SandboxException,
     TimeoutException,
 )
 
@@ -23,6 +24,7 @@ def test_output_exit_code_and_who_runs_it(shared):
     assert failed.value.stdout == f"user /home/user a b true {shared.sandbox_id} base\n"
     assert (failed.value.stderr, failed.value.exit_code, failed.value.error) == ("no\n", 3, "exit status 3")
     assert shared.commands.run("echo $UID $PWD", user="root", cwd="~/../tmp").stdout == "0 /tmp\n"
+    assert shared.commands.run("id -un; id -gn", user="user:root").stdout == "user\nroot\n"
 
 
 def test_a_command_that_cannot_start_says_why(shared):
@@ -85,6 +87,17 @@ def test_streamed_input_and_its_end(shared):
     assert command.wait().stdout == "".join(f"{i}," for i in range(20))
     with pytest.raises(NotFoundException):
         shared.commands.stream_input(command.pid, ["late"])
+
+
+def test_input_that_has_nowhere_to_go(shared):
+    command = shared.commands.run("exec sleep 1000", background=True)
+    with pytest.raises(SandboxException, match="started without stdin"):
+        shared.commands.send_stdin(command.pid, "text")
+    command.kill()
+    # It ends with most of this unread.
+    command = shared.commands.run("exec head -c 1", background=True, stdin=True)
+    with pytest.raises(NotFoundException):
+        shared.commands.send_stdin(command.pid, "x" * 3_000_000)
 
 
 def test_a_terminal(shared):
