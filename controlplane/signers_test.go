@@ -15,8 +15,8 @@ import (
 func TestASignerIsFoundThoughItsTokenWasCommittedLate(t *testing.T) {
 	key, now := tokenKey("key"), time.Now()
 	tokens := []store.Standing{{ID: "old", CreatedAt: now.Add(-time.Hour)}, {ID: "new", CreatedAt: now}}
-	since := func(_ context.Context, after time.Time, _ int) ([]store.Standing, error) {
-		return slices.DeleteFunc(slices.Clone(tokens), func(token store.Standing) bool { return !token.CreatedAt.After(after) }), nil
+	since := func(ctx context.Context, after time.Time, _ int) ([]store.Standing, error) {
+		return slices.DeleteFunc(slices.Clone(tokens), func(token store.Standing) bool { return !token.CreatedAt.After(after) }), ctx.Err()
 	}
 	var cache signers
 	find := func(id string) (found bool, tries int) {
@@ -41,9 +41,15 @@ func TestSearchesForSignersAreLimited(t *testing.T) {
 	var cache signers
 	var searches sync.WaitGroup
 	release, results := make(chan struct{}), make(chan error, maxSearches+1)
-	stalled := func(context.Context, time.Time, int) ([]store.Standing, error) { <-release; return nil, nil }
+	stalled := func(ctx context.Context, after time.Time, _ int) ([]store.Standing, error) {
+		<-release
+		return []store.Standing{{ID: "other", CreatedAt: after}}, ctx.Err()
+	}
 	for range maxSearches + 1 {
-		searches.Go(func() { _, err := cache.find(t.Context(), nil, stalled, nil); results <- err })
+		searches.Go(func() {
+			_, err := cache.find(t.Context(), nil, stalled, func(string) bool { return false })
+			results <- err
+		})
 	}
 	Equal(t, "the first answer", api.CodeOf(<-results), api.CodeRateLimited)
 	close(release)

@@ -31,7 +31,7 @@ func installedSDK(t testing.TB, path ...string) string {
 func asE2BUser(t testing.TB, env []string, argv ...string) {
 	t.Helper()
 	command := exec.Command("sh", slices.Concat([]string{"-c", `eval "$("$0" env)" && exec env "$@" 2>&1`, yurt().Path}, env, argv)...)
-	command.Env = append(yurt().Env, "HOME="+t.TempDir(), "NO_PROXY=*", "PYTHONDONTWRITEBYTECODE=1")
+	command.Env = slices.Concat(yurt().Env, []string{"HOME=" + t.TempDir(), "NO_PROXY=*", "PYTHONDONTWRITEBYTECODE=1"})
 	result := outcomeOf(t, command)
 	if t.Log(strings.TrimSpace(result.stdout + result.stderr)); result.code != 0 {
 		t.Fatalf("exit %d", result.code)
