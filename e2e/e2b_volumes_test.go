@@ -86,7 +86,7 @@ func TestAVolumesTokenOpensOnlyThatVolume(t *testing.T) {
 
 func TestAnAttendantLosesNothing(t *testing.T) {
 	if !Soak() {
-		t.Skip("it waits out an attendant's life; set YURT_TEST_SOAK")
+		t.Skip("`make soak` runs this, since it waits out an attendant's life")
 	}
 	h := newProject(t, "e2b-volumes", "attended")
 	volume := h.e2bVolume(t, "kept")

@@ -18,7 +18,7 @@ import (
 
 const (
 	lifecycle = "TestAProcessSurvivesManySuspends TestForksShareMemoryAndNothingElse TestVolumes"
-	agentWork = "TestFiles TestATerminalOverAWebSocket TestPorts TestATemplateIsBuiltFromADockerfile"
+	agentWork = "TestFiles TestATerminalOverAWebSocket TestPorts TestE2BDataPathOnTheWire TestATemplateIsBuiltFromADockerfile"
 )
 
 func exactly(tests string) string { return "^(" + strings.ReplaceAll(tests, " ", "|") + ")$" }
