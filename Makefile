@@ -27,8 +27,8 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
 
 # The nested host has one processor and the stack mostly waits, so two suites run at a time.
-test: lint ## Install what is missing, and run every check
-	$(MAKE) -j2 --output-sync=target e2e firecracker unit
+test: ## Install what is missing, and run every check
+	$(MAKE) -j2 --output-sync=target e2e lint unit firecracker
 
 test-tools: build
 	bin/yurt setup --for test

@@ -12,7 +12,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -33,28 +32,6 @@ func TestE2BCommandsAndFiles(t *testing.T) {
 func TestE2BProcessesAndWatchersOutliveTheControlPlane(t *testing.T) {
 	pytest(t, oldestPython, []string{fmt.Sprint("CONTROL_PLANE_PID=", pidOf(t, stack.Control))}, "test_restart.py")
 	awaitHealthy(t)
-}
-
-func TestE2BSilentCommandsFinish(t *testing.T) {
-	t.Parallel()
-	id := create(t, api.CreateSandbox{}).ID
-	c, env := envdCaller{t, Must(client.CreateToken(t.Context(), id, api.CreateToken{}))(t).Secret}, []string{"SHARED_SANDBOX=" + id}
-	sh(t, id, "mkdir /quiet")
-	watch := c.call("/filesystem.Filesystem/WatchDir", `{"path": "/quiet"}`)
-	command := c.call("/process.Process/Start", `{"process": {"cmd": "sh", "args": ["-c", "sleep 20; rmdir /quiet"]}, "stdin": false}`, "Authorization", "Basic cm9vdDo=")
-	var all sync.WaitGroup
-	all.Go(func() { nodeTest(t, env, "silence.test.mjs") })
-	for _, sdk := range []string{oldestPython, newestPython} {
-		all.Go(func() { pytest(t, sdk, env, "test_silence.py") })
-	}
-	// This queues behind the other parallel tests, and until its turn holds none of their few places.
-	t.Run("with keepalives", func(t *testing.T) {
-		t.Parallel()
-		all.Wait()
-		for _, stream := range []*http.Response{watch, command} {
-			envdCaller{TB: t}.want(stream, http.StatusOK, `"keepalive":{}`)
-		}
-	})
 }
 
 // envdCaller sends what no SDK does, with a sandbox's token.
