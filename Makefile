@@ -27,8 +27,8 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
 
 # The nested host has one processor and the stack mostly waits, so two suites run at a time.
-test: lint ## Install what is missing, and run every check
-	$(MAKE) -j2 --output-sync=target e2e firecracker unit
+test: ## Install what is missing, and run every check
+	$(MAKE) -j2 --output-sync=target e2e lint unit firecracker
 
 test-tools: build
 	bin/yurt setup --for test
@@ -62,7 +62,7 @@ soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|CodeInterpreter|Attendant' ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 
