@@ -30,6 +30,9 @@ func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, netw
 	row, err := s.owned(ctx, caller, id)
 	var kept *api.HeaderRules
 	if given := headersID(&network); given != "" && given == headersID(row.Network) {
+		if asJSON(network.Headers) != asJSON(row.Network.Headers) {
+			return network, invalid("headers has been edited, and can be changed only through E2B's API; send it back as it is, or leave it out to remove every rule")
+		}
 		kept, network.Headers = row.Network.Headers, nil
 	}
 	if err == nil {

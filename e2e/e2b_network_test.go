@@ -111,6 +111,8 @@ func TestE2BNetworksKeepWithinTheirBounds(t *testing.T) {
 	t.Run("Yurt's own API keeps the rules only if they are sent back", func(t *testing.T) {
 		network := *Must(owner.Sandbox(t.Context(), g.id))(t).Network
 		Equal(t, "whether it shows the value", strings.Contains(fmt.Sprint(network.Headers), hidden), false)
+		_, err := owner.SetNetwork(t.Context(), g.id, api.Network{Allow: network.Allow, Headers: &api.HeaderRules{ID: network.Headers.ID, Hosts: []api.HostHeaders{}}})
+		wantProblem(t, err, api.CodeInvalidRequest, "headers has been edited")
 		g.set(t, network)
 		Equal(t, "the token", g.bearerAt(t, "a.bounds.test"), hidden)
 		Equal(t, "the rules in Vault", rulesInVault(), 1)
