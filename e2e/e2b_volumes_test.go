@@ -141,3 +141,21 @@ func TestAFullVolumeKeepsTheOldFile(t *testing.T) {
 	Check(t, h.DeleteVolume(t.Context(), "small"))
 	awaitNoSandboxes(t, "full")
 }
+
+func TestARepeatedCreateFindsItsPausedSandboxAndVolume(t *testing.T) {
+	t.Parallel()
+	if !Soak() {
+		t.Skip("`make soak` runs this")
+	}
+	h := newProject(t, "e2b-volumes", "repeated")
+	h.e2bVolume(t, "v")
+	create := func() string {
+		body := strings.NewReader(`{"templateID": "base", "volumeMounts": [{"name": "v", "path": "/v"}]}`)
+		return decode[sdkHandle](t, visit(t, "POST", access.URL+"/v2/sandboxes", body, "X-API-KEY", h.Key, "Idempotency-Key", "once"), http.StatusCreated).SandboxID
+	}
+	id := create()
+	Must(h.SuspendSandbox(t.Context(), id, api.Suspend{}))(t)
+	Equal(t, "the repeat's sandbox", create(), id)
+	Equal(t, "its state", Must(h.Sandbox(t.Context(), id))(t).State, api.StateSuspended)
+	Check(t, errors.Join(h.DeleteSandbox(t.Context(), id), h.DeleteVolume(t.Context(), "v")))
+}

@@ -62,13 +62,13 @@ func (s *server) withVolumes(ctx context.Context, c call, mounts []api.Mount, cr
 	sandbox, err := create(mounts)
 	if api.CodeOf(err) == api.CodeVolumeInUse {
 		return sandbox, api.Problemf(api.CodeVolumeInUse, "%s; on Yurt, two sandboxes cannot share a volume", err)
-	} else if err != nil {
+	} else if err != nil || sandbox.State != api.StateRunning {
+		// A repeat may find it in any state.
 		return sandbox, err
 	}
-	if err := s.service.ShareVolumes(ctx, c.caller, sandbox); err != nil {
-		// The caller will not learn its id. If this fails too, its timeout ends it.
+	if err = s.service.ShareVolumes(ctx, c.caller, sandbox); err != nil && c.caller.IdempotencyKey == "" {
+		// The caller can never learn its id. If this fails too, its timeout ends it.
 		_, _ = s.service.DeleteSandbox(context.WithoutCancel(ctx), c.caller, sandbox.ID)
-		return api.Sandbox{}, err
 	}
-	return sandbox, nil
+	return sandbox, err
 }

@@ -69,7 +69,7 @@ func (s *Server) serveVolume(file agent.File, data []byte, send func(agent.Frame
 	case agent.FileShare:
 		return agent.FileResult{}, v.share()
 	default:
-		return agent.FileResult{}, agent.Errorf(agent.CodeInvalid, "this sandbox's agent does not know the operation")
+		return agent.FileResult{}, agent.ErrUnknownOperation
 	}
 }
 

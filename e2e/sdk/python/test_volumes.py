@@ -1,6 +1,7 @@
 import asyncio
 import io
 import os
+from importlib.metadata import version
 
 import pytest
 from e2b import AsyncVolume, NotFoundException, Sandbox, SandboxException, Volume
@@ -56,7 +57,8 @@ def test_async(volume):
 
 def test_a_sandbox_takes_the_volume_and_gives_it_back(volume):
     volume.write_file("/in/before", "before ", force=True)
-    with Sandbox.create(volume_mounts={"/mnt/outer/data/": volume}) as sandbox:
+    once = {} if version("e2b") == "2.21.1" else {"idempotency_key": os.urandom(8).hex()}
+    with Sandbox.create(volume_mounts={"/mnt/outer/data/": volume}, **once) as sandbox:
         box = sandbox.sandbox_id
         sandbox.commands.run("cd /mnt/outer/data; echo during >>in/before; echo top >top; ln -s /etc out; ln -s ../../../etc/hostname up; ln -s in/before near", user="user")
         assert volume.read_file("/near") == "before during\n"
@@ -83,4 +85,8 @@ def test_a_sandbox_takes_the_volume_and_gives_it_back(volume):
         sandbox.commands.run("mv /mnt/outer /mnt/moved; mkdir /mnt/outer; ln -s / /mnt/outer/data", user="root")
         with pytest.raises(VolumeException, match="no longer mounted"):
             volume.read_file("/etc/hostname")
+        if once:
+            with pytest.raises(SandboxException, match="no longer mounted"):
+                Sandbox.create(volume_mounts={"/mnt/outer/data/": volume}, **once)
+            assert sandbox.is_running()
     assert volume.read_file("/top") == "top\n"
