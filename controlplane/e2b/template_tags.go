@@ -13,9 +13,15 @@ import (
 // defaultTemplateTag is what a bare name means on E2B. Yurt's own default tag moves with it, and is hidden behind it.
 const defaultTemplateTag = "default"
 
-// templateReference spells NAME or NAME:TAG as the service does.
-func templateReference(text string) string {
-	return strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), ":"+defaultTemplateTag)
+// templateReference spells NAME or NAME:TAG as the service does. A template that lacks E2B's default tag has Yurt's in its place.
+func (s *server) templateReference(ctx context.Context, c call, text string) string {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if name, isDefault := strings.CutSuffix(text, ":"+defaultTemplateTag); isDefault {
+		if _, err := s.service.Version(ctx, c.caller, text); api.CodeOf(err) == api.CodeTemplateNotFound {
+			return name
+		}
+	}
+	return text
 }
 
 func standardTags(tags []string) (standard []string) {
@@ -63,7 +69,7 @@ func (s *server) assignTags(ctx context.Context, c call) error {
 	} else if len(in.Tags) == 0 {
 		return invalid("give at least one tag")
 	}
-	version, err := s.service.Version(ctx, c.caller, templateReference(in.Target))
+	version, err := s.service.Version(ctx, c.caller, s.templateReference(ctx, c, in.Target))
 	if err == nil {
 		err = s.service.SetTags(ctx, c.caller, version.Template, yurtTags(in.Tags), version.ID)
 	}

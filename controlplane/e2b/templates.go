@@ -41,7 +41,7 @@ func (s *server) templateMeant(ctx context.Context, c call, text string) string 
 			return id
 		}
 	}
-	return templateReference(text)
+	return s.templateReference(ctx, c, text)
 }
 
 // getTemplatePart tells apart three routes that overlap, which a ServeMux refuses.
@@ -75,7 +75,7 @@ func (s *server) findAlias(ctx context.Context, c call, alias string) error {
 }
 
 func (s *server) deleteTemplate(ctx context.Context, c call) error {
-	name := s.templateMeant(ctx, c, c.PathValue("template"))
+	name := strings.TrimSuffix(s.templateMeant(ctx, c, c.PathValue("template")), ":"+defaultTemplateTag)
 	switch {
 	case controlplane.IsSnapshotID(name):
 		if err := c.caller.May("deleteSnapshot", ""); err != nil {

@@ -103,6 +103,8 @@ def test_the_cache_and_building_on_a_template(built, context):
     Template.build(definition(context), "steps:again", on_build_logs=lambda entry: log.append(entry.message), **SMALL)
     assert "hello from build.test" not in log
     assert "Skipping upload of 'site', already cached" in log
+    Template.assign_tags("steps:again", "latest")
+    assert Template.assign_tags("steps:default", "prod").build_id == built[0].build_id
 
     child = Template().from_template("steps:again").skip_cache().run_cmd("echo $GROWN $USER $PWD >/tmp/child; date +%N >>/tmp/child")
     seen = []
