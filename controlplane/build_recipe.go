@@ -43,7 +43,8 @@ func (b *build) followRecipe(ctx context.Context, r recipe.Recipe) (store.Snapsh
 
 func (b *build) beginRecipe(ctx context.Context, r recipe.Recipe) (*cook, error) {
 	name, config, err := b.describeRecipeBase(ctx, r)
-	if err != nil {
+	// An image's variables, and a snapshot's, are a stranger's text.
+	if err = cmp.Or(err, checkEnv(config.Env)); err != nil {
 		return nil, err
 	}
 	if b.spec.FreeDiskMB > 0 {

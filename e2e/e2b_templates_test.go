@@ -60,6 +60,7 @@ func TestE2BTemplateFromAPrivateImage(t *testing.T) {
 	t.Parallel()
 	h, stranger := templateProject(t, "image"), newProject(t, "e2b-templates", "stranger")
 	pushImage(t, "e2b/busybox:1", "amd64", v1.Config{Env: []string{"FROM_IMAGE=yes"}, User: "app", WorkingDir: "/ignored"}, busyboxLayer(t))
+	pushImage(t, "e2b/busybox:nameless", "amd64", v1.Config{Env: []string{"=value"}}, busyboxLayer(t))
 	pytest(t, oldestPython, h.sdkEnv("REGISTRY_PASSWORD="+registryPassword), "test_template_image.py")
 
 	build := decode[struct{ BuildID string }](t, callWith(t, h.Key, "GET", "/templates/private", ""), http.StatusOK).BuildID

@@ -16,6 +16,12 @@ def test_a_wrong_password_fails_the_build():
         Template.build(Template().from_image(IMAGE, username="ci", password="wrong"), "private", **SMALL)
 
 
+def test_an_image_with_a_malformed_variable_fails_the_build():
+    template = Template().from_image(IMAGE.replace(":1", ":nameless"), username="ci", password=os.environ["REGISTRY_PASSWORD"])
+    with pytest.raises(BuildException, match="variable name"):
+        Template.build(template, "private", **SMALL)
+
+
 def test_an_image_gets_the_account_user(tmp_path):
     (tmp_path / "serve").write_text("echo $(id -un) $PWD $FROM_IMAGE >page; httpd -f -p 8080")
     template = Template(file_context_path=tmp_path).from_image(IMAGE, username="ci", password=os.environ["REGISTRY_PASSWORD"]).copy("serve", "/")
