@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -112,17 +111,7 @@ func (s *Store) UnpurgedSecrets(ctx context.Context) ([]SecretKey, error) {
 
 // PurgeSecret calls remove, which deletes the value from Vault, unless the name is in use again.
 func (s *Store) PurgeSecret(ctx context.Context, key SecretKey, remove func() error) error {
-	err := pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
-		if _, err := one[struct{ Name string }](ctx, tx, ErrConflict,
-			`UPDATE secrets SET in_vault = false WHERE`+isSecret+`AND NOT live RETURNING name`, key.Project, key.Name); err != nil {
-			return err
-		}
-		return remove()
-	})
-	if errors.Is(err, ErrConflict) {
-		return nil
-	}
-	return explain(err)
+	return s.purgeIf(ctx, remove, `UPDATE secrets SET in_vault = false WHERE`+isSecret+`AND NOT live RETURNING name`, key.Project, key.Name)
 }
 
 // UsingSecret lists, by host, the sandboxes that may have traffic and whose header rules name the secret.
