@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -27,10 +28,12 @@ class Bash:
             pass_fds=(report, self._stderr),
             env=self._environment,
         )
-        os.close(report)
+        threading.Thread(target=report_exit, args=(self._shell, report), daemon=True).start()
         self._statuses = open(statuses)  # noqa: SIM115 - as long-lived as the shell
         self._source = f"builtin source /proc/{os.getpid()}/fd/{self._script} </dev/null 2>&{self._stderr} {report}>&-"
-        self._setup = f"""set +m; unset HISTFILE; PROMPT_COMMAND='{{ builtin echo "$_yurt_cell $?" >&{report}; }} 2>/dev/null'\n"""
+        self._begin = f'builtin echo "$_yurt_cell begun" >&{report}'
+        # A cell that assigns to PROMPT_COMMAND, as a .bashrc may, changes only element 0.
+        self._setup = f"""set +m; unset HISTFILE; PROMPT_COMMAND[99]='{{ builtin echo "$_yurt_cell $?" >&{report}; }} 2>/dev/null'\n"""
 
     def set_environment(self, changes: Mapping[str, str | None]) -> None:
         self._environment = {name: value for name, value in {**self._environment, **changes}.items() if value is not None}
@@ -46,19 +49,28 @@ class Bash:
         assignments = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
         assert self._shell.stdin
         with suppress(BrokenPipeError):
-            self._shell.stdin.write(f"{self._setup}_yurt_cell={self._count}; {assignments}{self._source}\n".encode())
+            self._shell.stdin.write(f"{self._setup}_yurt_cell={self._count}; {self._begin}; {assignments}{self._source}\n".encode())
             self._shell.stdin.flush()
         self._setup = ""
-        if (status := self._await_status()) != "0":
+        if (status := self._await_status(channel)) != "0":
             channel.emit(error_event("ExitStatus", status))
 
-    def _await_status(self) -> str:
-        for report in self._statuses:
-            cell, _, status = report.rstrip().partition(" ")
-            if cell == str(self._count):
+    def _await_status(self, channel: Channel) -> str:
+        while True:
+            cell, _, status = self._statuses.readline().rstrip().partition(" ")
+            if cell == "exit":
+                # `exit`, or `set -e`, ended the shell.
+                self._statuses.close()
+                self._start()
                 return status
-        # `exit`, or `set -e`, ended the shell.
-        status = str(self._shell.wait())
-        self._statuses.close()
-        self._start()
-        return status
+            if cell == str(self._count):
+                if status != "begun":
+                    return status
+                # Not before: a shell that is interrupted as it reads a line runs the rest of it, quoted or not.
+                channel.begin()
+
+
+def report_exit(shell: subprocess.Popen[bytes], report: int) -> None:
+    """The pipe's closing would not tell, since a subshell in the background keeps it open."""
+    with open(report, "w") as statuses:
+        statuses.write(f"exit {shell.wait()}\n")

@@ -17,7 +17,7 @@ class Language(Protocol):
         """Applies what has changed among the sandbox's own variables. None removes one."""
 
     def run(self, code: str, variables: dict[str, str], channel: "Channel") -> None:
-        """Runs a cell, with variables that last only as long as it does."""
+        """Runs a cell, with variables that last only as long as it does. It calls the channel's begin."""
 
 
 class Channel:
@@ -49,11 +49,14 @@ class Channel:
             # Anew for each cell, since the last may have set a handler of its own.
             signal.signal(signal.SIGINT, self._on_interrupt)
             self.interrupted = False
-            self._write(BEGUN)
             language.run(request["code"], request["variables"], self)
             if os.getpid() != self._pid:
                 return
             self._write(DONE)
+
+    def begin(self) -> None:
+        """Lets the server send SIGINT, to the kernel and its children."""
+        self._write(BEGUN)
 
     def emit(self, event: Event) -> None:
         encoded = line(event)

@@ -121,6 +121,7 @@ class Python:
             time.tzset()
 
     def run(self, code: str, variables: dict[str, str], channel: Channel) -> None:
+        channel.begin()
         self._randomness.make_own()
         importlib.invalidate_caches()
         before = {name: os.environ.get(name) for name in variables}

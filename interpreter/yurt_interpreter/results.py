@@ -27,6 +27,7 @@ FIELDS = {
 }
 # A larger table, chart, list or dict comes without its `data`, `chart` or `json`.
 MAX_VALUES = 1_000_000
+MAX_CHARACTERS = 8_000_000
 
 
 class Formats(DisplayFormatter):
@@ -44,7 +45,7 @@ class Formats(DisplayFormatter):
 
 def structured(value: Any) -> dict[str, Any]:
     if is_a(value, "pandas", "DataFrame") and value.size <= MAX_VALUES:
-        return {"e2b/data": {str(name): column.tolist() for name, column in value.items()}}
+        return {"e2b/data": Converter().plain({name: column.tolist() for name, column in value.items()})}
     if is_a(value, "matplotlib.figure", "Figure"):
         from .charts import describe_figure
 
@@ -60,15 +61,19 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 
 class Converter:
-    """Converts to what JSON can hold. It raises ValueError past its limit and, if strict, at a type that it would have to print."""
+    """Converts to what JSON can hold. It raises ValueError past its limits and, if strict, at a type that it would have to print."""
 
-    def __init__(self, limit: float = MAX_VALUES, strict: bool = False) -> None:
-        self._left, self._strict = limit, strict
+    def __init__(self, limited: bool = True, strict: bool = False) -> None:
+        self._left = MAX_VALUES if limited else math.inf
+        self._characters_left = MAX_CHARACTERS if limited else math.inf
+        self._strict = strict
 
     def plain(self, value: Any) -> Any:
         self._left -= 1
-        if self._left < 0:
-            raise ValueError("too many values")
+        if isinstance(value, str | bytes):
+            self._characters_left -= len(value)
+        if self._left < 0 or self._characters_left < 0:
+            raise ValueError("too large")
         if value is None or isinstance(value, str | int):
             return value
         if isinstance(value, float):
@@ -94,7 +99,7 @@ class Converter:
 
 def result_event(bundle: dict[str, Any], is_main: bool) -> Event:
     event: Event = {"type": "result", "is_main_result": is_main}
-    for kind, value in Converter(math.inf).plain(bundle).items():
+    for kind, value in Converter(limited=False).plain(bundle).items():
         if kind in FIELDS:
             event[FIELDS[kind]] = value
         else:

@@ -6,7 +6,7 @@ from typing import Any
 
 Event = dict[str, Any]
 
-# A kernel's first line is its process id. These two enclose each cell's events.
+# A kernel's first line is its process id. Then for each cell it says when that can be interrupted, and when it has ended.
 BEGUN = b"begun\n"
 DONE = b"done\n"
 MAX_EVENT_BYTES = 64 << 20

@@ -37,10 +37,10 @@ def printed(box, code, **options):
     return "".join(run(box, code, **options).logs.stdout)
 
 
-def post(box, path, **request):
+def post(box, path, send=httpx.request, **request):
     routing = {"E2b-Sandbox-Id": box.sandbox_id, "E2b-Sandbox-Port": "49999"}
     headers = routing | request.pop("headers", {"E2B-Traffic-Access-Token": box.traffic_access_token})
-    return httpx.post(os.environ["E2B_SANDBOX_URL"] + path, headers=headers, timeout=PATIENCE, **request)
+    return send("POST", os.environ["E2B_SANDBOX_URL"] + path, headers=headers, timeout=PATIENCE, **request)
 
 
 def test_sandboxes_start_warm_with_generators_of_their_own(box):
@@ -77,6 +77,8 @@ def test_tables(box):
     table = run(box, "import pandas as pd; pd.DataFrame({'n': [1.5, None], 'day': pd.to_datetime(['2024-02-29', None])})").results[0]
     assert table.data == {"n": [1.5, None], "day": ["2024-02-29T00:00:00", None]}
     assert "<table" in table.html and "2024-02-29" in table.text
+    long = run(box, "pd.DataFrame({'text': ['x' * 100_000] * 700})").results[0]
+    assert long.data is None and "700 rows" in long.text
 
 
 def test_a_cell_shares_files_with_the_sdk_and_commands(box):
@@ -122,11 +124,11 @@ def test_variables_of_the_sandbox_and_of_a_call(box, language, code):
 
 
 def test_bash(box):
-    run(box, "cd /tmp; kept=1", language="bash")
+    run(box, "cd /tmp; kept=1; PROMPT_COMMAND=true", language="bash")
     execution = attempt(box, "echo $PWD $kept; echo warning >&2; (exit 3)", language="bash")
     assert ("".join(execution.logs.stdout), "".join(execution.logs.stderr)) == ("/tmp 1\n", "warning\n")
     assert (execution.error.name, execution.error.value) == ("ExitStatus", "3")
-    assert attempt(box, "set -e; (exit 4); echo unreached", language="bash").error.value == "4"
+    assert attempt(box, "{ sleep 1000; true; } & set -e; (exit 4); echo unreached", language="bash").error.value == "4"
     assert printed(box, "echo $PWD $kept $GREETING", language="bash") == "/home/user hello €\n"
 
 
@@ -144,6 +146,14 @@ def test_a_timeout_interrupts_and_keeps_the_state(box, language, before, endless
     with pytest.raises(TimeoutException):
         box.run_code(endless, language=language, timeout=1)
     assert printed(box, after, language=language) == "7\n"
+
+
+def test_a_bash_cell_that_is_abandoned_as_the_shell_reads_its_variables(box):
+    run(box, "kept=8", language="bash")
+    cell = {"code": "sleep 1000", "language": "bash", "env_vars": {"TEXT": "x" * 30_000 + "\nkept=lost\n"}}
+    with post(box, "/execute", httpx.stream, json=cell) as answer:
+        assert any("number_of_executions" in line for line in answer.iter_lines())
+    assert printed(box, "echo $kept", language="bash") == "8\n"
 
 
 def test_contexts(box):

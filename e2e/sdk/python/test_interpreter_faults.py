@@ -3,7 +3,7 @@ from threading import Event
 
 import httpx
 import pytest
-from e2b import SandboxException, TimeoutException
+from e2b import SandboxException, Template, TimeoutException
 from e2b_code_interpreter import Sandbox
 from test_interpreter import PATIENCE, attempt, box, printed, run  # noqa: F401
 
@@ -22,6 +22,17 @@ with zipfile.ZipFile("/tmp/fresh-1-py3-none-any.whl", "w") as wheel:
 def test_a_template_built_on_it_needs_no_start_command():
     with Sandbox.create("analyst") as sandbox:
         assert printed(sandbox, "import os; print(os.environ['TEAM'])") == "data\n"
+
+
+def test_a_template_that_an_sdk_builds_on_it(tmp_path):
+    (tmp_path / "pack.py").write_text(WHEEL)
+    template = Template(file_context_path=tmp_path).from_template("code-interpreter-v1").copy("pack.py", "/tmp/").run_cmd("python /tmp/pack.py")
+    Template.build(template.pip_install("--no-index /tmp/fresh-1-py3-none-any.whl"), "cooked", cpu_count=1)
+    try:
+        with Sandbox.create("cooked") as sandbox:
+            assert run(sandbox, "import fresh; fresh.answer").text == "42"
+    finally:
+        Template.delete("cooked")
 
 
 def test_running_out_of_memory_ends_only_the_kernel(box):
