@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import threading
 from collections.abc import Mapping
@@ -10,12 +11,15 @@ from contextlib import suppress
 from .channel import Channel
 from .wire import error_event
 
+# Bash itself can spin for ever, if SIGINT comes just as it starts to wait for a child.
+MAX_INTERRUPTS = 3
+
 
 class Bash:
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = dict(environment)
         self._script, self._stderr = os.memfd_create("cell"), os.dup(2)
-        self._count = 0
+        self._count = self._interrupts = 0
         self._start()
 
     def _start(self) -> None:
@@ -42,7 +46,8 @@ class Bash:
                 self._setup += f"unset {name}\n" if value is None else f"export {name}={shlex.quote(value)}\n"
 
     def run(self, code: str, variables: dict[str, str], channel: Channel) -> None:
-        self._count += 1
+        self._count, self._interrupts = self._count + 1, 0
+        signal.signal(signal.SIGINT, self._on_interrupt)
         channel.emit({"type": "number_of_executions", "execution_count": self._count})
         os.ftruncate(self._script, 0)
         os.pwrite(self._script, code.encode(errors="replace"), 0)
@@ -54,6 +59,11 @@ class Bash:
         self._setup = ""
         if (status := self._await_status(channel)) != "0":
             channel.emit(error_event("ExitStatus", status))
+
+    def _on_interrupt(self, *_: object) -> None:
+        self._interrupts += 1
+        if self._interrupts == MAX_INTERRUPTS:
+            self._shell.kill()
 
     def _await_status(self, channel: Channel) -> str:
         while True:

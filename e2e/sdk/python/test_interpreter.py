@@ -150,7 +150,7 @@ def test_a_timeout_interrupts_and_keeps_the_state(box, language, before, endless
 
 def test_a_bash_cell_that_is_abandoned_as_the_shell_reads_its_variables(box):
     run(box, "kept=8", language="bash")
-    cell = {"code": "sleep 1000", "language": "bash", "env_vars": {"TEXT": "x" * 30_000 + "\nkept=lost\n"}}
+    cell = {"code": "while :; do :; done", "language": "bash", "env_vars": {"TEXT": "x" * 30_000 + "\nkept=lost\n"}}
     with post(box, "/execute", httpx.stream, json=cell) as answer:
         assert any("number_of_executions" in line for line in answer.iter_lines())
     assert printed(box, "echo $kept", language="bash") == "8\n"

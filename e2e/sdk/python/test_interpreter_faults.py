@@ -3,7 +3,7 @@ from threading import Event
 
 import httpx
 import pytest
-from e2b import SandboxException, Template, TimeoutException
+from e2b import SandboxException, Template, TimeoutException, TimeoutException
 from e2b_code_interpreter import Sandbox
 from test_interpreter import PATIENCE, attempt, box, printed, run  # noqa: F401
 
@@ -71,6 +71,13 @@ def test_a_running_cell_is_interrupted_in_a_fork_and_by_a_pause(box):
             stuck.result()
     box.connect(timeout=1800)
     assert run(box, "kept").text == "7"
+
+
+def test_a_bash_cell_that_heeds_no_interrupt_loses_its_shell(box):
+    run(box, "lost=1; trap '' INT", language="bash")
+    with pytest.raises(TimeoutException):
+        box.run_code("sleep 1000", language="bash", timeout=5)
+    assert printed(box, "echo ${lost-new}", language="bash") == "new\n"
 
 
 def test_a_silent_cell(box):
