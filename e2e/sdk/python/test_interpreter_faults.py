@@ -3,7 +3,7 @@ from threading import Event
 
 import httpx
 import pytest
-from e2b import SandboxException, Template, TimeoutException, TimeoutException
+from e2b import SandboxException, Template, TimeoutException
 from e2b_code_interpreter import Sandbox
 from test_interpreter import PATIENCE, attempt, box, printed, run  # noqa: F401
 
