@@ -86,7 +86,7 @@ func (m *Manager) buildBase(ctx context.Context, template template.Template, siz
 	return m.bootAndSave(ctx, template.Disk, size,
 		func(vm *machine.Machine) error {
 			// This brings the shell and the agent's own paths into the guest's memory.
-			if err := exercise(ctx, vm, newMachineID()); err != nil || template.WarmURL == "" {
+			if err := Exercise(ctx, vm, newMachineID()); err != nil || template.WarmURL == "" {
 				return err
 			}
 			return warmServer(ctx, vm, template.WarmURL)

@@ -35,9 +35,9 @@ func identify(ctx context.Context, vm *machine.Machine, hostname, machineID stri
 	return nil
 }
 
-// exercise rehearses a claim and a first command, so that the real ones find their
+// Exercise rehearses a claim and a first command, so that the real ones find their
 // pages resident and, under emulation, their code translated.
-func exercise(ctx context.Context, vm *machine.Machine, machineID string) error {
+func Exercise(ctx context.Context, vm *machine.Machine, machineID string) error {
 	for _, command := range []agent.Start{{Shell: "echo"}, {Argv: []string{"/bin/true"}}} {
 		if err := identify(ctx, vm, "yurt", machineID, nil); err != nil {
 			return err

@@ -123,7 +123,7 @@ func (s *Slot) restore(ctx context.Context, base string) error {
 	if s.Pool == "" {
 		return identify(ctx, vm, s.ID, s.MachineID, nil)
 	}
-	if err := exercise(ctx, vm, s.MachineID); err != nil {
+	if err := Exercise(ctx, vm, s.MachineID); err != nil {
 		return err
 	}
 	return vm.Pause(ctx)

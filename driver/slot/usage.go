@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -18,6 +19,8 @@ const (
 	reportLife    = 2 * time.Second
 	reportTimeout = 3 * time.Second
 )
+
+var hardware = sync.OnceValue(func() api.Hardware { return api.Hardware{Processor: vmm.CPUInfo("model name"), CPUs: runtime.NumCPU()} })
 
 // report is a guest's last word on its usage.
 type report struct {
@@ -38,7 +41,7 @@ func (m *Manager) Usage(ctx context.Context, sandbox hostapi.Sandbox) (hostapi.U
 	counted := s.Cgroup().Usage()
 	host := api.HostUsage{
 		MeasuredAt: time.Now().UTC(), CPUSeconds: counted.CPU.Round(time.Millisecond).Seconds(), CPUPercent: math.Round(percent*10) / 10,
-		MemoryBytes: int64(counted.AnonymousBytes), DiskBytes: allocatedBytes(s.diskPath()),
+		MemoryBytes: int64(counted.AnonymousBytes), DiskBytes: allocatedBytes(s.diskPath()), Hardware: hardware(),
 	}
 	for drive := range api.MaxVolumes {
 		host.VolumeBytes += allocatedBytes(filepath.Join(s.Dir(), vmm.VolumeFile(drive)))
