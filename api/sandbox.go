@@ -151,6 +151,7 @@ type Pool struct {
 	Hypervisor string    `json:"hypervisor,omitempty" doc:"The hypervisor that it demands, if any."`
 	Resources  Resources `json:"resources"`
 	Target     int       `json:"target" doc:"How many sandboxes to keep warm."`
+	Max        int       `json:"max,omitempty" doc:"How many it keeps at most, if it grows with demand."`
 	Warm       int       `json:"warm"`
 	Starting   int       `json:"starting"`
 	Problem    string    `json:"problem,omitempty" doc:"Why it cannot fill."`

@@ -32,11 +32,11 @@ func (s *Service) Pools(ctx context.Context, caller Caller) ([]api.Pool, error) 
 		total := s.fleet.Total(p.Name)
 		described := api.Pool{
 			Name: p.Name, Job: p.Job, Template: p.Shape.TemplateName(), Hypervisor: p.Shape.Hypervisor, Resources: p.Shape.Resources,
-			Target: p.Warm, Warm: total.Warm, Starting: total.Starting, Problem: problems[p.Name].Detail,
+			Target: p.Warm, Max: p.WarmMax, Warm: total.Warm, Starting: total.Starting, Problem: problems[p.Name].Detail,
 		}
 		if p.Invalid != nil {
 			described.Warm, described.Starting, described.Problem = 0, 0, invalidPool(p).Error()
-		} else if _, own := p.Shape.Own(); own && p.Warm > 0 {
+		} else if _, own := p.Shape.Own(); own && max(p.Warm, p.WarmMax) > 0 {
 			if _, err := s.poolBase(ctx, p); err != nil {
 				described.Problem = publicProblem(err).Detail
 			}

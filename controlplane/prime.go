@@ -18,7 +18,7 @@ const rebuildHoldOff = 5 * time.Minute
 // only saves time: a claim names its snapshot, and restores it if the slot has another.
 func (s *Service) primePools(ctx context.Context) error {
 	for _, p := range s.pools.Pools() {
-		if _, own := p.Shape.Own(); !own || p.Invalid != nil || p.Warm == 0 {
+		if _, own := p.Shape.Own(); !own || p.Invalid != nil || max(p.Warm, p.WarmMax) == 0 {
 			continue
 		}
 		// Pools says why one has no base. If its template has been deleted, its slots are emptied.

@@ -44,7 +44,7 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	refiller := pool.NewRefiller(s.pools, s.store)
 	var duties sync.WaitGroup
 	defer duties.Wait()
-	for _, source := range []*beacon.Beacon{&s.fleet.Changed, &s.pools.Changed} {
+	for _, source := range []*beacon.Beacon{&s.fleet.Changed, &s.pools.Changed, &refiller.Due} {
 		duties.Go(func() {
 			for changed := source.Next(); beacon.Wait(ctx, changed, time.Hour); nudged.Flash() {
 				changed = source.Next()

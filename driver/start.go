@@ -63,7 +63,10 @@ func (d *driver) start(ctx context.Context, t *nomadpb.Task) (*slot.Slot, error)
 	report := func(message string) { d.events.publish(t, message) }
 	_, own := shape.Own()
 	config.Empty = config.Empty || own
-	s, err := manager.Start(ctx, slot.Spec{ID: slotID(t), Shape: shape, Pool: config.Pool, Empty: config.Empty, Job: t.GetJobId(), OwnerDir: t.GetAllocDir()}, report)
+	s, err := manager.Start(ctx, slot.Spec{
+		ID: slotID(t), Shape: shape, Pool: config.Pool, Empty: config.Empty, Job: t.GetJobId(), OwnerDir: t.GetAllocDir(),
+		Awaited: t.GetEnv()["NOMAD_META_"+task.AwaitedKey] != "",
+	}, report)
 	if err != nil {
 		return nil, err
 	}

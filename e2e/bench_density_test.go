@@ -44,7 +44,7 @@ func BenchmarkDensity(b *testing.B) {
 	awaitPool(b, "dense", func(pool api.Pool) bool { return pool.Warm >= pool.Target && pool.Starting == 0 })
 	after := idleFootprints(b)
 	mine := api.SandboxFilter{State: api.StateRunning, Metadata: map[string]string{"bench": "dense"}}
-	Equal(b, "how many still ran", Must(client.DeleteSandboxes(b.Context(), mine))(b).Deleted, count)
+	Equal(b, "how many still ran", len(Must(client.DeleteSandboxes(b.Context(), mine))(b).IDs), count)
 
 	printMachine(b)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)

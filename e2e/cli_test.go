@@ -5,14 +5,17 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/bench"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -114,4 +117,27 @@ func TestUpRefusesADirectoryThatIsNotItsOwn(t *testing.T) {
 	Check(t, os.WriteFile(filepath.Join(dir, "stack.json"), []byte(`{"version": 1}`), 0o644))
 	Check(t, os.Chown(dir, owner, owner))
 	Contains(t, "the error for another user's stack", outcomeOf(t, yurt("up", "--state-dir", dir)).stderr, "must belong to root")
+}
+
+func TestBenchTimesEachKindOfWorkAndLeavesOthersSandboxes(t *testing.T) {
+	mine := create(t, api.CreateSandbox{})
+	var report bench.Report
+	Check(t, json.Unmarshal([]byte(outputOf(t, yurt("bench", "--rounds", "2", "--parts", "create", "--burst", "2", "--json"))), &report))
+	Equal(t, "the hypervisor", report.Hypervisor, Hypervisor())
+	Equal(t, "the host's CPUs", report.Hardware.CPUs, runtime.NumCPU())
+	var timed []string
+	for _, row := range report.Rows {
+		timed = append(timed, fmt.Sprint(row.Samples, " of ", row.Work))
+		Equal(t, "whether the percentiles rise from above 0", 0 < row.P50MS && row.P50MS <= row.P90MS && row.P90MS <= row.P99MS, true)
+	}
+	Equal(t, "what was timed", strings.Join(timed, ", "),
+		"2 of warm create, 2 of warm create and first command, 2 of command in a running sandbox, 1 of burst of creates")
+	for cause, args := range map[string][]string{
+		`no part "creat"`: {"--parts", "creat"}, `no pool "absent"`: {"--pool", "absent"}, "keeps 2": {"--burst", "3"}, "from 1 to 1000": {"--rounds", "0"},
+	} {
+		Contains(t, "the refusal", outcomeOf(t, yurt(append([]string{"bench"}, args...)...)).stderr, cause)
+	}
+	Equal(t, "the other sandbox's answer", sh(t, mine.ID, "echo here"), "here")
+	Check(t, client.DeleteSandbox(t.Context(), mine.ID))
+	wantOnlyTheWarmPool(t)
 }

@@ -1,12 +1,14 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	consul "github.com/hashicorp/consul/api"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -71,6 +73,22 @@ func TestAPoolFillsRefillsAndUpdates(t *testing.T) {
 	wantOnlyTheWarmPool(t)
 }
 
+func TestAPoolGrowsWithDemand(t *testing.T) {
+	runPool(t, poolJob(t), "growing", "warm=0", "warm_max=2", "memory_mb=256")
+	purgeLater(t, "yurt-pool-growing")
+	awaitPool(t, "growing", func(pool api.Pool) bool { return pool.Max == 2 })
+	var rush errgroup.Group
+	for range 3 {
+		rush.Go(func() error {
+			sandbox, err := client.CreateSandbox(t.Context(), api.CreateSandbox{Pool: "growing"})
+			return cmp.Or(err, client.DeleteSandbox(t.Context(), sandbox.ID))
+		})
+	}
+	Check(t, rush.Wait())
+	awaitPublished(t, "growing", "warm=2 claimed=0")
+	Contains(t, "the list of pools", outputOf(t, yurt("pool", "ls")), "2/0-2")
+}
+
 func TestABadPoolJobIsExplained(t *testing.T) {
 	refused := outcomeOf(t, nomadCLI(t, "job", "run", "-var", "warm=-1", "jobs/pool.nomad.hcl"))
 	Contains(t, "Nomad's refusal", refused.stderr, "whole number")
@@ -87,6 +105,7 @@ func TestABadPoolJobIsExplained(t *testing.T) {
 		{"typo", edited("vcpus      = ", "vcpu = "), "warm=1", api.CodePoolInvalid, `unknown field "vcpu"`},
 		{"restarting", edited("attempts = 0\n      mode", "attempts = 2\n      mode"), "warm=1", api.CodePoolInvalid, "restart { attempts = 0"},
 		{"underreserved", edited("var.memory_mb + 64 + 8", "100 + 8"), "warm=1", api.CodePoolInvalid, "resources.memory is 100"},
+		{"inverted", poolJob(t), "warm_max=1", api.CodePoolInvalid, "from 2 to 10000"},
 		{"templateless", poolJob(t), "template=missing", api.CodeTemplateNotFound, `no template "missing"`},
 		{"demanding", poolJob(t), "hypervisor=firecracker", api.CodeNoCapacity, "driver.yurt.hypervisor"},
 	} {

@@ -31,6 +31,16 @@ variable "warm" {
   }
 }
 
+variable "warm_max" {
+  description = "How many to keep ready at most, after a rush of creates. 0 keeps the pool at warm."
+  type        = number
+  default     = 0
+  validation {
+    condition     = var.warm_max >= 0 && var.warm_max <= 10000 && floor(var.warm_max) == var.warm_max
+    error_message = "The value of warm_max must be a whole number from 0 to 10000."
+  }
+}
+
 variable "vcpus" {
   type    = number
   default = 1
@@ -80,11 +90,13 @@ job "pool" {
   type = "batch"
 
   parameterized {
-    payload = "forbidden"
+    payload       = "forbidden"
+    meta_optional = ["yurt_awaited"]
   }
 
   meta {
-    yurt_warm = var.warm
+    yurt_warm     = var.warm
+    yurt_warm_max = var.warm_max
   }
 
   constraint {

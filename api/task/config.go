@@ -13,6 +13,9 @@ import (
 // Driver is the name that a job gives as its driver.
 const Driver = "yurt"
 
+// AwaitedKey is set in the meta of a slot's job if a sandbox waits for it.
+const AwaitedKey = "yurt_awaited"
+
 // The hypervisors.
 const (
 	Firecracker = "firecracker"

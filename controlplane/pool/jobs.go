@@ -21,13 +21,18 @@ const (
 )
 
 // submit asks Nomad for one more slot, and returns its job's id.
-func submit(ctx context.Context, client *nomad.Client, pool Pool) (string, error) {
+func submit(ctx context.Context, client *nomad.Client, pool Pool, awaited bool) (string, error) {
+	var meta map[string]string
+	if awaited && (pool.Job == "" || pool.takesAwaited) {
+		meta = map[string]string{task.AwaitedKey: "true"}
+	}
 	if pool.Job == "" {
 		job := oneOff(pool)
+		job.Meta = meta
 		_, _, err := client.Jobs().Register(job, write(ctx))
 		return *job.ID, err
 	}
-	reply, _, err := client.Jobs().DispatchOpts(&nomad.DispatchOptions{JobID: pool.Job}, write(ctx))
+	reply, _, err := client.Jobs().DispatchOpts(&nomad.DispatchOptions{JobID: pool.Job, Meta: meta}, write(ctx))
 	if err != nil {
 		return "", err
 	}

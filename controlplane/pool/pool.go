@@ -2,9 +2,11 @@
 package pool
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,9 +17,10 @@ import (
 )
 
 const (
-	// warmKey is the job's meta key for how many slots to keep warm.
-	warmKey = "yurt_warm"
-	maxWarm = 10_000
+	// These keys of the job's meta bound how many slots to keep warm.
+	warmKey    = "yurt_warm"
+	warmMaxKey = "yurt_warm_max"
+	maxWarm    = 10_000
 	// A shape without a pool gets a nominal one, with no job and nothing warm.
 	implicitPrefix = "auto-"
 	emptyPrefix    = implicitPrefix + "empty-"
@@ -29,8 +32,12 @@ type Pool struct {
 	Revision  int64
 	Shape     task.Shape
 	Warm      int
+	// WarmMax is what demand can raise Warm to, or 0.
+	WarmMax int
 	// Invalid says what is wrong with the job. Such a pool gets no slots.
 	Invalid error
+	// takesAwaited is set if a dispatch may carry task.AwaitedKey.
+	takesAwaited bool
 }
 
 // Implicit returns the nominal pool of a shape.
@@ -80,6 +87,7 @@ func (p *Pool) read(job *nomad.Job) error {
 		return fmt.Errorf("in the task's config, %w", err)
 	}
 	warm, warmErr := strconv.Atoi(strings.TrimSpace(job.Meta[warmKey]))
+	warmMax, warmMaxErr := strconv.Atoi(cmp.Or(strings.TrimSpace(job.Meta[warmMaxKey]), "0"))
 	parameters := job.ParameterizedJob
 	switch {
 	case config.Pool == "":
@@ -94,6 +102,8 @@ func (p *Pool) read(job *nomad.Job) error {
 		return errors.New("its parameterized block must require nothing")
 	case warmErr != nil || warm < 0 || warm > maxWarm:
 		return fmt.Errorf("meta.%s is %q, and must be a whole number from 0 to %d", warmKey, job.Meta[warmKey], maxWarm)
+	case warmMaxErr != nil || warmMax != 0 && (warmMax < warm || warmMax > maxWarm):
+		return fmt.Errorf("meta.%s is %q, and must be 0, or a whole number from %d to %d", warmMaxKey, job.Meta[warmMaxKey], warm, maxWarm)
 	case *group.Count != 1:
 		return fmt.Errorf("the group's count must be 1; meta.%s sets the pool's size", warmKey)
 	// What follows would let Nomad replace a sandbox's VM with an empty one.
@@ -104,6 +114,6 @@ func (p *Pool) read(job *nomad.Job) error {
 	case group.Disconnect == nil || group.Disconnect.Replace == nil || *group.Disconnect.Replace:
 		return errors.New("it needs disconnect { replace = false }")
 	}
-	p.Warm = warm
+	p.Warm, p.WarmMax, p.takesAwaited = warm, warmMax, slices.Contains(parameters.MetaOptional, task.AwaitedKey)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 const (
@@ -23,6 +24,10 @@ const (
 
 // Refiller starts and retires slots. Only the leader runs one.
 type Refiller struct {
+	// Due flashes when a refill that was held back should go ahead.
+	Due beacon.Beacon
+
+	takings  map[string]*takings
 	catalog  *Catalog
 	store    *store.Store
 	setbacks map[string]setback
@@ -46,7 +51,7 @@ type need struct {
 
 // NewRefiller returns a Refiller for one term of leadership.
 func NewRefiller(catalog *Catalog, records *store.Store) *Refiller {
-	return &Refiller{catalog: catalog, store: records, setbacks: map[string]setback{}}
+	return &Refiller{catalog: catalog, store: records, setbacks: map[string]setback{}, takings: map[string]*takings{}}
 }
 
 // Refill brings each pool's unclaimed slots, pending ones included, to its warm
@@ -78,6 +83,7 @@ func (r *Refiller) Refill(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("pool %s: %w", name, err))
 		}
 	}
+	maps.DeleteFunc(r.takings, func(name string, _ *takings) bool { return needs[name] == nil })
 	for name := range problems {
 		if needs[name] == nil {
 			delete(r.setbacks, name)
@@ -113,12 +119,21 @@ func (r *Refiller) fill(ctx context.Context, n *need, view *view, published stor
 	if last, ok := r.setbacks[n.Name]; ok && (last.revision != n.Revision || time.Since(last.retryAt) > problemLinger) {
 		delete(r.setbacks, n.Name)
 	}
+	taken := r.takings[n.Name]
+	if taken == nil || taken.revision != n.Revision {
+		taken = &takings{revision: n.Revision}
+		r.takings[n.Name] = taken
+	}
+	taken.note(time.Now(), jobsOf(n.spare))
 	live, blocked, err := r.review(ctx, n, view)
 	if err != nil {
+		// Some may have been retired, which the next pass would take for claims.
+		taken.spare = nil
 		return err
 	}
 	last, failing := r.setbacks[n.Name]
-	wanted := n.Warm + n.demand.Count
+	wanted := taken.target(n.Pool) + n.demand.Count
+	taken.expect(jobsOf(live[:min(wanted, len(live))]))
 	for _, newest := range live[min(wanted, len(live)):] {
 		if err := r.store.RetireSpare(ctx, newest.Job); err != nil {
 			return err
@@ -141,16 +156,29 @@ func (r *Refiller) fill(ctx context.Context, n *need, view *view, published stor
 			wanted = n.demand.Count
 		}
 	}
-	for range min(wanted-len(live), maxSubmits) {
-		job, err := submit(ctx, r.catalog.nomad, n.Pool)
+	if wait := taken.holdBack(time.Now()); wait > 0 && n.demand.Count == 0 {
+		time.AfterFunc(wait, r.Due.Flash)
+		return nil
+	}
+	for i := range min(wanted-len(live), maxSubmits) {
+		job, err := submit(ctx, r.catalog.nomad, n.Pool, len(live)+i < n.demand.Count)
 		if err != nil {
 			return errors.Join(err, r.fail(ctx, n, api.Problemf(api.CodeUnavailable, "Nomad did not take the slot's job: %v", err)))
 		}
 		if err := r.store.AddSlot(ctx, store.Slot{Job: job, Pool: n.Name, Revision: n.Revision}); err != nil {
 			return err
 		}
+		taken.spare[job] = true
 	}
 	return nil
+}
+
+func jobsOf(slots []store.Slot) []string {
+	jobs := make([]string, len(slots))
+	for i, slot := range slots {
+		jobs[i] = slot.Job
+	}
+	return jobs
 }
 
 // review retires the slots that have died, and says why if one cannot be placed.

@@ -39,7 +39,7 @@ func TestAnEmptyDiskBootsAndLoadsModules(t *testing.T) {
 			Must(vm.Agent.Start(t.Context(), agent.Start{ID: newID(), Argv: append([]string{"/dev/yurt/modprobe"}, args...), Follow: true}, nil, r.stream()))(t)
 			return r.stderr.String()
 		}
-		Check(t, exercise(t.Context(), vm, newMachineID()))
+		Check(t, Exercise(t.Context(), vm, newMachineID()))
 		// No /lib, which the image that is unpacked here may want as a link.
 		Equal(t, "what the boot made", namesIn("/"), "dev etc lost+found proc run sys tmp")
 		Equal(t, "the errors", modprobe("-q", "--", "rtnl-link-bridge"), "")

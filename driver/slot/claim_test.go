@@ -1,6 +1,7 @@
 package slot
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
 	"github.com/yurt-sandbox/yurt/internal/proc"
@@ -140,4 +142,24 @@ func TestAClaimPassesOverASlotThatDied(t *testing.T) {
 	Must(proc.Open(dead.machine().ID()))(t).Signal(syscall.SIGKILL)
 	Must(m.Claim(t.Context(), claimFor("lucky")))(t)
 	Equal(t, "the living slot's sandbox", living.Sandbox().ID, "lucky")
+}
+
+func TestAnAwaitedSlotIsRehearsedOnlyIfItIsLeft(t *testing.T) {
+	awaitedFor = time.Hour
+	m, spec := open(t, cloneGolden(t)), warmSpec()
+	spec.Awaited = true
+	s := Must(m.Start(t.Context(), spec, func(string) {}))(t)
+	rehearsed := func() bool {
+		var r result
+		Check(t, s.machine().Resume(t.Context()))
+		Must(s.machine().Agent.Start(t.Context(), agent.Start{ID: rand.Text(), Argv: []string{"cat", "/etc/machine-id"}, Follow: true}, nil, r.stream()))(t)
+		return strings.Contains(r.stdout.String(), s.MachineID)
+	}
+	Equal(t, "whether it was rehearsed at its start", rehearsed(), false)
+	s.rehearseIfLeft(0)
+	Equal(t, "whether it was rehearsed once left", rehearsed(), true)
+
+	Must(m.Claim(t.Context(), claimFor("late")))(t)
+	s.rehearseIfLeft(0)
+	Equal(t, "its name after a claim", sh(t, s, "hostname"), "late")
 }

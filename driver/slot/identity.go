@@ -34,19 +34,3 @@ func identify(ctx context.Context, vm *machine.Machine, hostname, machineID stri
 	}
 	return nil
 }
-
-// Exercise rehearses a claim and a first command, so that the real ones find their
-// pages resident and, under emulation, their code translated.
-func Exercise(ctx context.Context, vm *machine.Machine, machineID string) error {
-	for _, command := range []agent.Start{{Shell: "echo"}, {Argv: []string{"/bin/true"}}} {
-		if err := identify(ctx, vm, "yurt", machineID, nil); err != nil {
-			return err
-		}
-		command.ID, command.Follow, command.Unlisted = rand.Text(), true, true
-		// An image need not have either program.
-		if _, err := vm.Agent.Start(ctx, command, nil, agent.Stream{}); err != nil && !agent.HasCode(err, agent.CodeExecutableNotFound) {
-			return fmt.Errorf("run a first command: %w", err)
-		}
-	}
-	return nil
-}

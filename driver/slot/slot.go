@@ -25,6 +25,8 @@ type Spec struct {
 	Pool string `json:"pool,omitempty"`
 	// Empty starts no VM. Only a claim that brings a snapshot can use the slot.
 	Empty bool `json:"empty,omitempty"`
+	// Awaited offers the VM as soon as it is restored, since a sandbox waits for it.
+	Awaited bool `json:"-"`
 	// Job is reported in the inventory.
 	Job string `json:"job"`
 	// OwnerDir exists for as long as whoever placed the slot remembers it.

@@ -59,6 +59,9 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 	}
 	m.update(func() { close(s.ready) })
 	go s.watch()
+	if s.Awaited && s.Pool != "" && !s.Empty {
+		go s.rehearseIfLeft(awaitedFor)
+	}
 	return s, nil
 }
 
@@ -123,8 +126,10 @@ func (s *Slot) restore(ctx context.Context, base string) error {
 	if s.Pool == "" {
 		return identify(ctx, vm, s.ID, s.MachineID, nil)
 	}
-	if err := Exercise(ctx, vm, s.MachineID); err != nil {
-		return err
+	if !s.Awaited {
+		if err := Exercise(ctx, vm, s.MachineID); err != nil {
+			return err
+		}
 	}
 	return vm.Pause(ctx)
 }

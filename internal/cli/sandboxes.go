@@ -177,7 +177,11 @@ func (a *app) pool() *cobra.Command {
 func poolRows(pools []api.Pool) [][]any {
 	rows := [][]any{{"POOL", "TEMPLATE", "SIZE", "WARM", "STARTING", "PROBLEM"}}
 	for _, p := range pools {
-		rows = append(rows, []any{p.Name, p.Template, size(p.Resources), fmt.Sprintf("%d/%d", p.Warm, p.Target), p.Starting, orDash(p.Problem)})
+		warm := fmt.Sprintf("%d/%d", p.Warm, p.Target)
+		if p.Max > p.Target {
+			warm += fmt.Sprint("-", p.Max)
+		}
+		rows = append(rows, []any{p.Name, p.Template, size(p.Resources), warm, p.Starting, orDash(p.Problem)})
 	}
 	return rows
 }
