@@ -33,6 +33,8 @@ func (c call) run(r agent.Request) (any, error) {
 		return nil, assume(*r.Identify)
 	case r.Trust != nil:
 		return nil, c.stores.Apply(*r.Trust, c.commands.SetDefaultEnv)
+	case r.Rehearse != nil:
+		return nil, c.stores.Rehearse()
 	case r.Freeze != nil:
 		return nil, c.commands.Freeze(r.Freeze.UnixNano)
 	case r.Thaw != nil:

@@ -48,6 +48,11 @@ func (c Client) Trust(ctx context.Context, trust Trust) error {
 	return c.call(ctx, Request{Trust: &trust}, Stream{}, nil)
 }
 
+// Rehearse has the guest go through the motions of Trust, and keep nothing.
+func (c Client) Rehearse(ctx context.Context) error {
+	return c.call(ctx, Request{Rehearse: &struct{}{}}, Stream{}, nil)
+}
+
 // Freeze stops the guest's commands until Thaw. unixNano is the host's clock.
 func (c Client) Freeze(ctx context.Context, unixNano int64) error {
 	return c.call(ctx, Request{Freeze: &Freeze{unixNano}}, Stream{}, nil)

@@ -31,6 +31,7 @@ type Request struct {
 	Resize   *Resize   `json:"resize,omitempty"`
 	Connect  *Connect  `json:"connect,omitempty"`
 	Usage    *struct{} `json:"usage,omitempty"`
+	Rehearse *struct{} `json:"rehearse,omitempty"`
 
 	Find      *Selector      `json:"find,omitempty"`
 	Processes *ListProcesses `json:"processes,omitempty"`

@@ -29,6 +29,8 @@ func (s *Store) InsertSandbox(ctx context.Context, row Sandbox, attempt Attempt,
 	return inserted, explain(err)
 }
 
+// insertSandbox does not wait for the disk unless the caller is to be told the id at once.
+// The commit that precedes any other answer takes this one with it.
 func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt) (Sandbox, error) {
 	return one[Sandbox](ctx, db, ErrConflict, `
 		WITH fresh AS (
@@ -39,6 +41,7 @@ func insertSandbox(ctx context.Context, db querier, row Sandbox, attempt Attempt
 			auto_wake, ttl, expires_at, on_expiry, idle_timeout, snapshot_interval, source_id, plan, mounts, egress_root, brood, forked_from, ancestors, reason, template_version, all_ports)
 		SELECT $1, $2, 'creating', $3, $4, $5, $6, $7, $8, $9, $10, $11, $14, $14, $15, $16, now() + nullif($16::interval, '0'),
 			$17, $18, $19, nullif($20, ''), $21, $22, $23, $24, $25, $26, $27, $28, $29
+		FROM (SELECT CASE WHEN NOT $11 THEN set_config('synchronous_commit', 'off', true) END) unhurried
 		WHERE $12 = '' OR EXISTS (SELECT FROM fresh)
 		RETURNING`+sandboxColumns,
 		row.ID, row.Project, row.Pool, row.Shape, orEmpty(row.Env), orEmpty(row.Metadata), row.UserID, row.Host,

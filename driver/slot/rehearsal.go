@@ -14,9 +14,13 @@ import (
 // awaitedFor is how long the sandbox that a slot was started for has to claim it.
 var awaitedFor = time.Second
 
-// Exercise rehearses a claim and a first command, so that the real ones find their
+// Exercise rehearses a claim, a network and a first command, so that the real ones find their
 // pages resident and, under emulation, their code translated.
 func Exercise(ctx context.Context, vm *machine.Machine, machineID string) error {
+	// A full disk, say, is no reason to withhold the VM.
+	if err := vm.Agent.Rehearse(ctx); err != nil && !agent.HasCode(err, agent.CodeFault) {
+		return fmt.Errorf("rehearse a network's set-up: %w", err)
+	}
 	for _, command := range []agent.Start{{Shell: "echo"}, {Argv: []string{"/bin/true"}}} {
 		if err := identify(ctx, vm, "yurt", machineID, nil); err != nil {
 			return err

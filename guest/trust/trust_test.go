@@ -119,3 +119,12 @@ func TestBadInputChangesNothing(t *testing.T) {
 	}
 	Equal(t, "the files made", len(Must(os.ReadDir(top))(t)), 0)
 }
+
+func TestARehearsalLeavesNothingBehind(t *testing.T) {
+	top := image(t, map[string]string{bundlePaths[0]: string(public.pem())})
+	stores := Prepare(top)
+	Check(t, stores.Rehearse())
+	Equal(t, "how many entries the top has", len(Must(os.ReadDir(top))(t)), 1)
+	wantRoots(t, "Java's store", inJava(t, top, apply(t, stores, first)), public, first)
+	wantRoots(t, "the bundle", inPEM(t, top+bundlePaths[0]), public, first)
+}
