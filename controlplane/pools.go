@@ -107,7 +107,9 @@ func serves(p pool.Pool, create api.CreateSandbox) bool {
 
 // checkHostable refuses at once what no amount of waiting would bring.
 func (s *Service) checkHostable(shape task.Shape) error {
-	if templates := s.hostTemplates(); len(templates) > 0 && !slices.Contains(templates, shape.Template) {
+	// A project's template and an image reach a host from the store.
+	_, own := shape.Own()
+	if templates := s.hostTemplates(); !own && shape.Image == "" && len(templates) > 0 && !slices.Contains(templates, shape.Template) {
 		return api.Problemf(api.CodeTemplateNotFound, "there is no template %q; the templates are: %s", shape.Template, strings.Join(templates, ", "))
 	}
 	return s.checkRoom(shape.Resources)

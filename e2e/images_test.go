@@ -123,6 +123,7 @@ func TestACreateTakesAnImage(t *testing.T) {
 	Equal(t, "what it is", sh(t, sandbox.ID, "echo $FROM_IMAGE $BOTH $(id -u):$(id -g) $PWD $(cat /etc/hostname) $(ls)"), "yes sandbox 4321:8765 /made "+sandbox.ID)
 	Equal(t, "what it has", sh(t, sandbox.ID, "echo /kept/* /opaque/* /run/a* /outside* $(cat /swapped) $(stat -c '%a %u %g %h' /kept/again) $(cut -c-10 /etc/resolv.conf)"),
 		"/kept/again /kept/special /opaque/new /run/app /outside now a file 4750 1234 2345 2 nameserver")
+	Equal(t, "its state after a reboot", Must(client.RebootSandbox(t.Context(), sandbox.ID, api.Reboot{}))(t).State, api.StateRunning)
 
 	pulls := len(world.Got("/layers/blobs/"))
 	Equal(t, "what `yurt run` prints", outputOf(t, yurt("run", "--image", image, "--", "sh", "-c", "echo $BOTH")), "image")

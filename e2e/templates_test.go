@@ -87,6 +87,8 @@ func TestATemplateIsBuiltFromADockerfile(t *testing.T) {
 	Equal(t, "its network", sandbox.Network == nil, true)
 	written := Must(client.WriteFile(t.Context(), sandbox.ID, api.Place{Path: "note"}, "", strings.NewReader("x")))(t)
 	Equal(t, "where a file goes, and whose it is", written.Path+" "+written.Owner, "/srv/note app")
+	Must(client.RebootSandbox(t.Context(), sandbox.ID, api.Reboot{}))(t)
+	Equal(t, "what a command finds after a reboot", sh(t, sandbox.ID, `echo $(cat note) $GREETING $(id -un) $PWD`), "x hello there app /srv")
 	Eventually(t, func() error {
 		if left := Must(client.Sandboxes(t.Context(), api.SandboxFilter{Metadata: map[string]string{"yurt.build": version}}))(t).Items; len(left) > 0 {
 			return fmt.Errorf("the build left %+v", left)
