@@ -3,39 +3,27 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
 
-func (s *Service) compareHosts(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(hostsAtOnce)
-	for _, host := range s.fleet.Hosts() {
-		if host.Healthy {
-			group.Go(func() error { return s.compareHost(ctx, host.Name) })
-		}
-	}
-	return group.Wait()
-}
-
 // compareHost fails the sandboxes that the host has lost, and releases those that
 // it should not have. The record is read first, so that whatever it calls running
 // was on the host before the host was asked.
 func (s *Service) compareHost(ctx context.Context, host string) error {
-	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
-	defer cancel()
+	if known, _ := s.fleet.Host(host); !known.Healthy {
+		// It is due again when it recovers.
+		return nil
+	}
 	placements, err := s.store.Placements(ctx, host)
 	if err != nil {
 		return err
 	}
 	inventory, err := s.fleet.Slots(host).Inventory(ctx, 0)
 	if err != nil {
-		return fmt.Errorf("host %s: %w", host, err)
+		return err
 	}
 	held := map[string]hostapi.Slot{}
 	for _, slot := range inventory.Slots {

@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
@@ -60,7 +58,8 @@ func (s *Service) release(host string, sandbox hostapi.Sandbox) {
 }
 
 func (s *Service) allOfClass(class string) bool {
-	return !slices.ContainsFunc(s.fleet.Hosts(), func(host fleet.Host) bool { return host.Class != class })
+	roster := s.fleet.Roster()
+	return len(roster.Hosts) == 0 || class != "" && roster.Class == class
 }
 
 func vmEnded(err error) bool {

@@ -60,8 +60,9 @@ func (s *Service) place(ctx context.Context, row *store.Sandbox, snapshot *store
 			row.Pool = pools[i].Name
 		}
 	}
-	if row.Host = s.warmest(row.Pool); snapshot != nil && slices.Contains(suitable, snapshot.Host) {
-		if holder, _ := s.fleet.Host(snapshot.Host); holder.Healthy {
+	if row.Host = s.warmest(row.Pool); snapshot != nil {
+		_, suits := slices.BinarySearch(suitable, snapshot.Host)
+		if holder, _ := s.fleet.Host(snapshot.Host); suits && holder.Healthy {
 			row.Host = holder.Name
 		}
 	}
@@ -69,13 +70,14 @@ func (s *Service) place(ctx context.Context, row *store.Sandbox, snapshot *store
 }
 
 func (s *Service) warmest(pool string) string {
-	if shares := s.fleet.Capacity(pool); len(shares) > 0 {
+	if shares := s.fleet.Pick(pool, 1); len(shares) > 0 {
 		return shares[0].Host
 	}
 	return ""
 }
 
-// hostsFor lists the hosts that can read the snapshots, and run the first unless it is only booted.
+// hostsFor lists, in order, the hosts that can read the snapshots, and run the first unless it is
+// only booted. The caller must not change the list.
 func (s *Service) hostsFor(ctx context.Context, snapshot *store.Snapshot, boot bool, disks []store.Snapshot) (names []string, _ error) {
 	if err := s.awaitCluster(ctx, clusterPatience); err != nil {
 		return nil, err
@@ -83,18 +85,25 @@ func (s *Service) hostsFor(ctx context.Context, snapshot *store.Snapshot, boot b
 	if snapshot != nil {
 		disks = append(disks, *snapshot)
 	}
-	readers := slices.DeleteFunc(s.fleet.Hosts(), func(host fleet.Host) bool {
+	roster, class := s.fleet.Roster(), ""
+	if snapshot != nil && !boot && snapshot.Class != "" {
+		class = hostapi.ClassDigest(snapshot.Class)
+	}
+	if roster.SharedStore && (class == "" || class == roster.Class) {
+		return roster.Names, nil
+	}
+	readers := slices.DeleteFunc(slices.Clone(roster.Hosts), func(host fleet.Host) bool {
 		return slices.ContainsFunc(disks, func(disk store.Snapshot) bool { return !s.canRead(host, disk.Host) })
 	})
 	if len(readers) == 0 {
 		return nil, api.Problemf(api.CodeUnavailable, "no host that can read the sandbox's snapshots has joined the cluster")
 	}
 	for _, host := range readers {
-		if snapshot == nil || boot || snapshot.Class == "" || host.Class == hostapi.ClassDigest(snapshot.Class) {
+		if class == "" || host.Class == class {
 			names = append(names, host.Name)
 		}
 	}
-	if slices.Sort(names); len(names) > 0 {
+	if len(names) > 0 {
 		return names, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, hostTimeout)

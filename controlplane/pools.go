@@ -116,10 +116,8 @@ func (s *Service) checkHostable(shape task.Shape) error {
 }
 
 func (s *Service) checkRoom(size api.Resources) error {
-	largest := 0
-	for _, host := range s.fleet.Hosts() {
-		largest = max(largest, host.MemoryMB-task.OverheadMB(host.MemoryMB))
-	}
+	memory := s.fleet.Roster().LargestMB
+	largest := max(0, memory-task.OverheadMB(memory))
 	switch {
 	case largest == 0:
 		return api.Problemf(api.CodeNoCapacity, "no host has joined the cluster")

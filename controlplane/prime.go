@@ -7,6 +7,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
@@ -14,31 +15,54 @@ import (
 // rebuildHoldOff is how long a pool waits after a base for it has failed to build.
 const rebuildHoldOff = 5 * time.Minute
 
+type poolOnHost struct{ pool, host string }
+
+// priming is an order, and how its host stood when it was given.
+type priming struct {
+	hostapi.Prime
+	share     fleet.Capacity
+	inventory uint64
+}
+
 // primePools has the slots of each project's pools hold the version that their tag names. That
 // only saves time: a claim names its snapshot, and restores it if the slot has another.
-func (s *Service) primePools(ctx context.Context) error {
-	for _, p := range s.pools.Pools() {
-		if _, own := p.Shape.Own(); !own || p.Invalid != nil || max(p.Warm, p.WarmMax) == 0 {
+func (p *patrol) primePools(ctx context.Context) error {
+	for _, pool := range p.pools.Pools() {
+		if _, own := pool.Shape.Own(); !own || pool.Invalid != nil || max(pool.Warm, pool.WarmMax) == 0 {
 			continue
 		}
 		// Pools says why one has no base. If its template has been deleted, its slots are emptied.
-		base, err := s.poolBase(ctx, p)
+		base, err := p.poolBase(ctx, pool)
 		if err != nil && api.CodeOf(err) != api.CodeTemplateNotFound {
 			continue
 		}
-		for _, share := range s.fleet.Capacity(p.Name) {
-			if host, _ := s.fleet.Host(share.Host); base.ID != "" && host.Class != hostapi.ClassDigest(base.Class) {
-				continue
+		class := hostapi.ClassDigest(base.Class)
+		for _, share := range p.fleet.Capacity(pool.Name) {
+			if host, _ := p.fleet.Host(share.Host); base.ID == "" || host.Class == class {
+				p.primeIfChanged(hostapi.Prime{Pool: pool.Name, Shape: pool.Shape, Snapshot: base.ID}, share)
 			}
-			s.inBackground(struct{ pool, host string }{p.Name, share.Host}, func() {
-				if err := s.prime(share.Host, hostapi.Prime{Pool: p.Name, Shape: p.Shape, Snapshot: base.ID}); err != nil {
-					s.log.Warn("cannot prime a pool's slots; retrying", "pool", p.Name, "host", share.Host, "error", err)
-					time.Sleep(repairPause)
-				}
-			})
 		}
 	}
 	return nil
+}
+
+func (p *patrol) primeIfChanged(prime hostapi.Prime, share fleet.Capacity) {
+	where, now := poolOnHost{prime.Pool, share.Host}, priming{Prime: prime, share: share}
+	if mark, watched := p.inventories.Load(share.Host); watched {
+		now.inventory = mark.(uint64)
+	}
+	if last, _ := p.primed.Load(where); last == now && now.inventory != 0 {
+		return
+	}
+	p.inBackground(where, func() {
+		if err := p.prime(share.Host, prime); err != nil {
+			p.primed.Delete(where)
+			p.log.Warn("cannot prime a pool's slots; retrying", "pool", prime.Pool, "host", share.Host, "error", err)
+			time.Sleep(repairPause)
+			return
+		}
+		p.primed.Store(where, now)
+	})
 }
 
 func (s *Service) poolBase(ctx context.Context, p pool.Pool) (base store.Snapshot, _ error) {

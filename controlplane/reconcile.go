@@ -42,6 +42,7 @@ func (s *Service) Run() {
 func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	s.log.Info("this replica leads")
 	refiller := pool.NewRefiller(s.pools, s.store)
+	p := s.newPatrol(ctx)
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	for _, source := range []*beacon.Beacon{&s.fleet.Changed, &s.pools.Changed, &refiller.Due} {
@@ -52,27 +53,20 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 		})
 	}
 	duties.Go(func() { s.repeat(ctx, "refill pools", time.Second, nudged, refiller.Refill) })
-	duties.Go(func() { s.repeat(ctx, "prime pools", 2*time.Second, nudged, s.primePools) })
+	duties.Go(func() { s.repeat(ctx, "prime pools", 2*time.Second, nudged, p.primePools) })
 	duties.Go(func() { s.repeat(ctx, "resume builds", 2*time.Second, nil, s.resumeBuilds) })
 	duties.Go(func() { s.repeat(ctx, "expire builds", time.Minute, nil, s.expireBuilds) })
 	duties.Go(func() { s.repeat(ctx, "collect slots' jobs", 500*time.Millisecond, nil, refiller.Collect) })
 	duties.Go(func() { s.repeat(ctx, "resume transitions", time.Second, nil, s.resumeInterrupted) })
 	duties.Go(func() { s.repeat(ctx, "expire sandboxes", time.Second, nil, s.expireSandboxes) })
-	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, s.compareHosts) })
-	duties.Go(func() {
-		s.repeat(ctx, "compare gateways", time.Second, nil, s.eachHost("compare a gateway", s.compareGateway))
-	})
-	duties.Go(func() {
-		s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, s.eachHost("collect a gateway's audit events", s.collectAudit))
-	})
-	duties.Go(func() {
-		s.repeat(ctx, "suspend idle sandboxes", time.Second, nil, s.eachHost("suspend idle sandboxes", s.suspendIdle))
-	})
+	duties.Go(func() { s.fleet.EachHost(ctx, p.watchHost) })
+	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, p.pass(p.readChanges, p.slots, p.caches)) })
+	duties.Go(func() { s.repeat(ctx, "compare gateways", time.Second, nil, p.pass(p.readChanges, p.gateways)) })
+	duties.Go(func() { s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, p.pass(nil, p.audit)) })
+	duties.Go(func() { s.repeat(ctx, "suspend idle sandboxes", time.Second, nil, p.pass(p.findIdle, p.idle)) })
+	duties.Go(func() { s.repeat(ctx, "fold tallies", time.Second, nil, s.store.FoldTallies) })
 	duties.Go(func() { s.repeat(ctx, "take snapshots", time.Second, nil, s.takeSnapshots) })
 	duties.Go(func() { s.repeat(ctx, "sweep the stores", 2*time.Second, nil, (&sweeper{Service: s}).sweep) })
-	duties.Go(func() {
-		s.repeat(ctx, "compare caches", 5*time.Second, nil, s.eachHost("compare a host's snapshots", s.compareCache))
-	})
 	duties.Go(func() { s.repeat(ctx, "expire audit events", time.Minute, nil, s.expireAudit) })
 	duties.Go(func() { s.repeat(ctx, "forget ended tokens", 10*time.Minute, nil, s.store.ForgetEnded) })
 	duties.Go(func() { s.repeat(ctx, "sweep Vault", 10*time.Second, nil, s.sweepVault) })

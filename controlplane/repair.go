@@ -2,7 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -11,27 +10,6 @@ import (
 
 // repairPause spaces out the attempts for a sandbox whose guest, or Vault, keeps failing.
 const repairPause = 2 * time.Second
-
-// eachHost makes a pass that gives each host its turn in the background, so that
-// a frozen one holds up no other. It includes hosts that Consul calls unhealthy,
-// since that is about the host's service and its gateway may be serving.
-func (s *Service) eachHost(name string, visit func(ctx context.Context, host string) error) func(context.Context) error {
-	type duty struct{ name, host string }
-	var failing sync.Map
-	return func(context.Context) error {
-		for _, host := range s.fleet.Hosts() {
-			s.inBackground(duty{name, host.Name}, func() {
-				ctx, cancel := context.WithTimeout(s.life, hostTimeout)
-				defer cancel()
-				err := visit(ctx, host.Name)
-				if before, _ := failing.Swap(host.Name, err != nil); err != nil && before != true && s.life.Err() == nil {
-					s.log.Warn("cannot "+name+"; retrying", "host", host.Name, "error", err)
-				}
-			})
-		}
-		return nil
-	}
-}
 
 // compareGateway mends what no request will: a gateway's restart, a token that
 // died in an outage, a change that a crash cut short.
@@ -52,15 +30,17 @@ func (s *Service) compareGateway(ctx context.Context, host string) error {
 		switch state, present := enforced[policy.Sandbox]; {
 		case !present || state.Revision.Before(policy.Revision):
 			s.inBackground(policy, func() { s.repair(policy.ID) })
+			err = errUnsettled
 		case state.NeedsGrant || state.Unprepared != "" && policy.Awake || state.Root != policy.Root:
 			// Under a key of its own, so that these attempts hold back no later policy.
 			s.inBackground(policy.Sandbox, func() {
 				s.repair(policy.ID)
 				beacon.Sleep(s.life, repairPause)
 			})
+			err = errUnsettled
 		}
 	}
-	return nil
+	return err
 }
 
 func (s *Service) repair(id string) {

@@ -89,8 +89,7 @@ func (s *search) tryHosts(ctx context.Context) error {
 			return err
 		}
 	}
-	shares := s.fleet.Capacity(s.row.Pool)
-	for _, share := range shares[:min(len(shares), hostsPerRound)] {
+	for _, share := range s.fleet.Pick(s.row.Pool, hostsPerRound) {
 		if share.Warm == 0 || share.Host == tried {
 			continue
 		}

@@ -19,6 +19,8 @@ const (
 	collectEvery = 8 * time.Hour
 	// restFactor keeps a pass whose cost grows with the store to a small share of the time.
 	restFactor = 20
+	// restPerSnapshot does that for the search for snapshots that nothing refers to.
+	restPerSnapshot = 2 * time.Millisecond
 )
 
 // sweeper deletes stored snapshots that nothing refers to, and then their data.
@@ -36,6 +38,12 @@ type collection struct {
 	ended, rests time.Time
 }
 
+func (c *collection) due() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Now().After(c.rests) && (c.owed > 0 || time.Since(c.ended) > collectEvery)
+}
+
 func storeOf(host fleet.Host) string {
 	if host.SharedStore {
 		return ""
@@ -49,18 +57,23 @@ func (s *sweeper) collectionOf(host fleet.Host) *collection {
 }
 
 func (s *sweeper) sweep(ctx context.Context) (err error) {
-	if began := time.Now(); began.After(s.nextSearch) {
-		err = s.store.DoomUnreferenced(ctx)
-		s.nextSearch = time.Now().Add(min(restFactor*time.Since(began), time.Minute))
+	if time.Now().After(s.nextSearch) {
+		var searched int
+		searched, err = s.store.DoomUnreferenced(ctx)
+		s.nextSearch = time.Now().Add(min(time.Duration(searched)*restPerSnapshot, sweepEvery))
 	}
-	hosts := slices.DeleteFunc(s.fleet.Hosts(), func(host fleet.Host) bool { return !host.Healthy })
+	hosts := slices.DeleteFunc(slices.Clone(s.fleet.Hosts()), func(host fleet.Host) bool { return !host.Healthy })
 	if len(hosts) == 0 {
 		return err
 	}
 	err = errors.Join(err, s.purgeDoomed(ctx, hosts))
 	for _, host := range hosts {
-		c := s.collectionOf(host)
-		s.inBackground(c, func() { s.collect(host.Name, c) })
+		if c := s.collectionOf(host); c.due() {
+			s.inBackground(c, func() { s.collect(host.Name, c) })
+		}
+		if s.fleet.Roster().SharedStore {
+			break
+		}
 	}
 	return err
 }
@@ -95,14 +108,8 @@ func (s *sweeper) purgeDoomed(ctx context.Context, hosts []fleet.Host) error {
 func (s *sweeper) collect(host string, c *collection) {
 	began := time.Now()
 	c.mu.Lock()
-	due := began.After(c.rests) && (c.owed > 0 || began.Sub(c.ended) > collectEvery)
-	if due {
-		c.owed = max(0, c.owed-1)
-	}
+	c.owed = max(0, c.owed-1)
 	c.mu.Unlock()
-	if !due {
-		return
-	}
 	ctx, cancel := context.WithTimeout(s.life, transferTimeout)
 	defer cancel()
 	err := s.fleet.Archive(host).Collect(ctx)
@@ -115,18 +122,4 @@ func (s *sweeper) collect(host string, c *collection) {
 		c.owed = max(1, c.owed)
 	}
 	c.rests = c.ended.Add(min(max(restFactor*time.Since(began), purgeRetry), collectEvery))
-}
-
-// compareCache drops a host's copies of snapshots that are gone. A row comes before
-// its files, so one that is missing has been deleted.
-func (s *Service) compareCache(ctx context.Context, host string) error {
-	ids, err := s.fleet.Slots(host).Snapshots(ctx)
-	if len(ids) == 0 {
-		return err
-	}
-	ids, err = s.store.UnknownSnapshots(ctx, ids)
-	for _, id := range ids {
-		err = errors.Join(err, s.fleet.Slots(host).DropSnapshot(ctx, id))
-	}
-	return err
 }

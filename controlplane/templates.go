@@ -24,13 +24,7 @@ func checkName(what, name string) error {
 }
 
 // hostTemplates lists those that are installed on any host, in order.
-func (s *Service) hostTemplates() (names []string) {
-	for _, host := range s.fleet.Hosts() {
-		names = append(names, host.Templates...)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
+func (s *Service) hostTemplates() []string { return slices.Clone(s.fleet.Roster().Templates) }
 
 // Templates lists the project's templates, and then the hosts'.
 func (s *Service) Templates(ctx context.Context, caller Caller) ([]api.Template, error) {

@@ -67,7 +67,9 @@ func Run(ctx context.Context, config Config) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc(hostapi.RelayPattern, guests.relay)
 	mux.HandleFunc(hostapi.PortPattern, guests.port)
-	hostapi.RouteGateway(mux, &policies{services: services, guests: guests})
+	policies := &policies{services: services, guests: guests}
+	hostapi.RouteGateway(mux, policies)
+	hostapi.RouteWatcher(mux, policies)
 	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), mux, config.Log)
 }
 

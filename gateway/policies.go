@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -18,6 +19,8 @@ type policies struct {
 	guests   *guests
 	// known maps a sandbox's id to its *network.
 	known sync.Map
+	// orders counts the calls to Enforce, so that a watch sees a change that has been undone.
+	orders atomic.Uint64
 }
 
 // network is one sandbox's egress, from its first policy until its VM ends.
@@ -48,6 +51,7 @@ func stale(sandbox hostapi.Sandbox) error {
 }
 
 func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.Enforced, error) {
+	defer p.orders.Add(1)
 	rules, err := egress.Compile(wanted)
 	if err != nil {
 		return hostapi.Enforced{}, api.Problemf(api.CodeInvalidRequest, "%v", err)

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"path/filepath"
@@ -48,6 +49,7 @@ func Run(ctx context.Context, config Config) error {
 	driver := hostapi.NewLocalClient(filepath.Join(config.SocketDir, hostapi.SlotsSocket))
 	group, ctx := errgroup.WithContext(ctx)
 	routes := hostapi.Handler(driver)
+	hostapi.RouteWatcher(routes, watcher{driver: driver, seed: maphash.MakeSeed()})
 	hostapi.RouteArchive(routes, &archiver{
 		life: ctx, bucket: objects, store: archive.New(objects), slots: driver, log: config.Log,
 		shelf: hostapi.ShelfAt(filepath.Join(config.SocketDir, hostapi.ShelfSocket)),

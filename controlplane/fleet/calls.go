@@ -16,18 +16,22 @@ import (
 const dialTimeout = 10 * time.Second
 
 // Slots calls a host's service.
-func (f *Fleet) Slots(host string) hostapi.Slots {
-	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
-}
+func (f *Fleet) Slots(host string) hostapi.Slots { return f.service(mtls.Host, host) }
 
 // Archive calls a host's service about its store.
-func (f *Fleet) Archive(host string) hostapi.Archive {
-	return hostapi.Client{HTTP: f.client(mtls.Host, host), URL: "https://" + mtls.Host.Name(host)}
-}
+func (f *Fleet) Archive(host string) hostapi.Archive { return f.service(mtls.Host, host) }
 
 // Gateway calls a host's gateway about egress.
-func (f *Fleet) Gateway(host string) hostapi.Gateway {
-	return hostapi.Client{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host)}
+func (f *Fleet) Gateway(host string) hostapi.Gateway { return f.service(mtls.Gateway, host) }
+
+// HostWatcher waits for a host's service to change.
+func (f *Fleet) HostWatcher(host string) hostapi.Watcher { return f.service(mtls.Host, host) }
+
+// GatewayWatcher waits for a host's gateway to change.
+func (f *Fleet) GatewayWatcher(host string) hostapi.Watcher { return f.service(mtls.Gateway, host) }
+
+func (f *Fleet) service(role mtls.Role, host string) hostapi.Client {
+	return hostapi.Client{HTTP: f.client(role, host), URL: "https://" + role.Name(host)}
 }
 
 // Agent calls a sandbox's guest, through its host's gateway.

@@ -2,16 +2,10 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"maps"
-	"math/rand/v2"
-	"net"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	consul "github.com/hashicorp/consul/api"
@@ -21,25 +15,12 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 )
 
-const retryInterval = 500 * time.Millisecond
-
-// Host is one machine that runs VMs.
-type Host struct {
-	Name      string
-	Healthy   bool
-	MemoryMB  int
-	Templates []string
-	// Class is a digest of the snapshots' class that it can restore.
-	Class            string
-	SharedStore      bool
-	address, gateway string
-}
-
-// Capacity is one host's share of one pool.
-type Capacity struct {
-	Host           string
-	Warm, Starting int
-}
+const (
+	retryInterval = 500 * time.Millisecond
+	// restPerEntry keeps a watch to the same share of a core in any fleet, since
+	// Consul answers each change with every entry.
+	restPerEntry = 2 * time.Millisecond
+)
 
 // Fleet holds the last that Consul said, so that it works on while Consul is down.
 type Fleet struct {
@@ -51,9 +32,8 @@ type Fleet struct {
 	log      *slog.Logger
 	clients  sync.Map
 
-	mu    sync.RWMutex
-	hosts map[string]Host
-	pools map[string][]Capacity
+	roster atomic.Pointer[Roster]
+	pools  atomic.Pointer[spreads]
 }
 
 // New returns a Fleet that is empty until Watch fills it.
@@ -64,8 +44,12 @@ func New(client *consul.Client, identity mtls.Dir, log *slog.Logger) *Fleet {
 // Watch follows Consul by blocking query until ctx ends.
 func (f *Fleet) Watch(ctx context.Context) {
 	var watchers sync.WaitGroup
-	watchers.Go(func() { f.watch(ctx, hostapi.HostService, f.setHosts) })
-	watchers.Go(func() { f.watch(ctx, hostapi.PoolService, f.setPools) })
+	watchers.Go(func() {
+		f.watch(ctx, hostapi.HostService, func(entries []*consul.ServiceEntry) { f.roster.Store(newRoster(entries)) })
+	})
+	watchers.Go(func() {
+		f.watch(ctx, hostapi.PoolService, func(entries []*consul.ServiceEntry) { f.pools.Store(newSpreads(entries)) })
+	})
 	watchers.Wait()
 }
 
@@ -83,93 +67,39 @@ func (f *Fleet) watch(ctx context.Context, service string, set func([]*consul.Se
 			continue
 		}
 		index, failing = max(meta.LastIndex, 1), false
-		f.mu.Lock()
 		set(entries)
-		f.mu.Unlock()
 		f.Changed.Flash()
+		beacon.Sleep(ctx, time.Duration(len(entries))*restPerEntry)
 	}
-}
-
-func (f *Fleet) setHosts(entries []*consul.ServiceEntry) {
-	f.hosts = map[string]Host{}
-	for _, entry := range entries {
-		meta := entry.Service.Meta
-		host := Host{
-			Name:        meta[hostapi.MetaHost],
-			Healthy:     entry.Checks.AggregatedStatus() == consul.HealthPassing,
-			MemoryMB:    number(meta[hostapi.MetaMemoryMB]),
-			Class:       meta[hostapi.MetaClass],
-			SharedStore: meta[hostapi.MetaSharedStore] == "true",
-			address:     net.JoinHostPort(entry.Service.Address, strconv.Itoa(entry.Service.Port)),
-			gateway:     meta[hostapi.MetaGateway],
-		}
-		for _, tag := range entry.Service.Tags {
-			if template, ok := strings.CutPrefix(tag, hostapi.TemplateTag); ok {
-				host.Templates = append(host.Templates, template)
-			}
-		}
-		f.hosts[host.Name] = host
-	}
-}
-
-func (f *Fleet) setPools(entries []*consul.ServiceEntry) {
-	f.pools = map[string][]Capacity{}
-	for _, entry := range entries {
-		if meta := entry.Service.Meta; entry.Checks.AggregatedStatus() == consul.HealthPassing {
-			f.pools[meta[hostapi.MetaPool]] = append(f.pools[meta[hostapi.MetaPool]], Capacity{
-				Host:     meta[hostapi.MetaHost],
-				Warm:     number(meta[hostapi.MetaWarm]),
-				Starting: number(meta[hostapi.MetaStarting]),
-			})
-		}
-	}
-}
-
-func number(text string) int {
-	n, _ := strconv.Atoi(text)
-	return n
 }
 
 // Loaded reports whether Consul has answered at all.
-func (f *Fleet) Loaded() bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.hosts != nil && f.pools != nil
-}
+func (f *Fleet) Loaded() bool { return f.roster.Load() != nil && f.pools.Load() != nil }
 
-// Hosts lists every host, healthy or not.
-func (f *Fleet) Hosts() []Host {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Values(f.hosts))
-}
-
-// Host finds one, healthy or not.
-func (f *Fleet) Host(name string) (Host, bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	host, known := f.hosts[name]
-	return host, known
-}
-
-// Capacity lists the healthy hosts of a pool, warmest first. Equals come in random
-// order, so that replicas do not all pick the same one.
-func (f *Fleet) Capacity(pool string) []Capacity {
-	f.mu.RLock()
-	shares := slices.Clone(f.pools[pool])
-	f.mu.RUnlock()
-	rand.Shuffle(len(shares), func(i, j int) { shares[i], shares[j] = shares[j], shares[i] })
-	slices.SortStableFunc(shares, func(a, b Capacity) int { return cmp.Compare(b.Warm, a.Warm) })
-	return shares
-}
-
-// Total adds up a pool over its hosts.
-func (f *Fleet) Total(pool string) (total Capacity) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	for _, share := range f.pools[pool] {
-		total.Warm += share.Warm
-		total.Starting += share.Starting
+// EachHost runs work for each host until ctx ends. Its context ends when the host leaves, and
+// it is run anew when Consul says anything else of the host, such as that it is well again.
+func (f *Fleet) EachHost(ctx context.Context, work func(context.Context, Host)) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	running := map[Host]context.CancelFunc{}
+	for seen := new(Roster); ctx.Err() == nil; {
+		changed := f.Changed.Next()
+		if roster := f.Roster(); roster != seen {
+			seen = roster
+			for host, stop := range running {
+				if roster.byName[host.Name] != host {
+					stop()
+					delete(running, host)
+				}
+			}
+			for _, host := range roster.Hosts {
+				if running[host] == nil {
+					life, stop := context.WithCancel(ctx)
+					running[host] = stop
+					workers.Go(func() { work(life, host) })
+				}
+			}
+		}
+		beacon.Wait(ctx, changed, time.Hour)
 	}
-	return total
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,42 +19,48 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-// Every slot's job wakes the blocking query, so its rate is held down.
-const watchInterval = 150 * time.Millisecond
-
 // Catalog holds the last that Nomad said of its jobs.
 type Catalog struct {
 	// Changed flashes when any job does.
 	Changed beacon.Beacon
 
-	nomad *nomad.Client
-	log   *slog.Logger
-	view  atomic.Pointer[view]
+	nomad     *nomad.Client
+	log       *slog.Logger
+	listEvery time.Duration
+	pools     atomic.Pointer[[]Pool]
+	// parsed has each job that may be a pool, and saves fetching it again until it changes. It is Watch's alone.
+	parsed map[string]parsedJob
+
+	mu sync.Mutex
+	// slots maps each slot's job to its status. Those in unchecked have been seen since takeUnchecked.
+	slots     map[string]string
+	unchecked map[string]bool
 }
 
-type view struct {
-	pools []Pool
-	// slots maps each slot's job to its status.
-	slots map[string]string
-	// parsed saves fetching a job again until it changes.
-	parsed map[jobVersion]*Pool
-}
-
-type jobVersion struct {
-	id    string
+type parsedJob struct {
 	index uint64
+	// pool is nil if the job is not one.
+	pool *Pool
 }
 
 // NewCatalog returns a Catalog that is empty until Watch fills it.
 func NewCatalog(client *nomad.Client, log *slog.Logger) *Catalog {
-	return &Catalog{nomad: client, log: log}
+	return &Catalog{
+		nomad: client, log: log, listEvery: listEvery,
+		parsed: map[string]parsedJob{}, slots: map[string]string{}, unchecked: map[string]bool{},
+	}
 }
 
 // Loaded reports whether Nomad has answered at all.
-func (c *Catalog) Loaded() bool { return c.view.Load() != nil }
+func (c *Catalog) Loaded() bool { return c.pools.Load() != nil }
 
 // Pools lists the pools by name, invalid ones included. The caller must not change it.
-func (c *Catalog) Pools() []Pool { return c.current().pools }
+func (c *Catalog) Pools() []Pool {
+	if pools := c.pools.Load(); pools != nil {
+		return *pools
+	}
+	return nil
+}
 
 // Get finds a pool.
 func (c *Catalog) Get(name string) (Pool, bool) {
@@ -64,72 +72,120 @@ func (c *Catalog) Get(name string) (Pool, bool) {
 	return Pool{}, false
 }
 
-func (c *Catalog) current() *view { return cmp.Or(c.view.Load(), &view{}) }
-
-// Watch follows Nomad by blocking query until ctx ends.
-func (c *Catalog) Watch(ctx context.Context) {
-	var index uint64
-	var err error
-	for {
-		failing := err != nil
-		if index, err = c.refresh(ctx, index); err != nil && !failing && ctx.Err() == nil {
-			c.log.Warn("cannot watch Nomad; using what it last said", "error", err)
-		}
-		if !beacon.Sleep(ctx, watchInterval) {
-			return
-		}
-	}
+// status is "" for a job that is not a known slot's.
+func (c *Catalog) status(job string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.slots[job]
 }
 
-func (c *Catalog) refresh(ctx context.Context, index uint64) (uint64, error) {
-	jobs, meta, err := c.nomad.Jobs().ListOptions(&nomad.JobListOptions{Fields: &nomad.JobListFields{Meta: true}},
-		(&nomad.QueryOptions{WaitIndex: index}).WithContext(ctx))
+// takeUnchecked lists the slots' jobs that have been seen since it was last called. Each listing sees them all.
+func (c *Catalog) takeUnchecked() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	jobs := slices.Collect(maps.Keys(c.unchecked))
+	c.unchecked = map[string]bool{}
+	return jobs
+}
+
+// list replaces all that is known, and returns how many jobs there are.
+func (c *Catalog) list(ctx context.Context) (int, error) {
+	jobs, _, err := c.nomad.Jobs().ListOptions(&nomad.JobListOptions{Fields: &nomad.JobListFields{Meta: true}}, query(ctx))
 	if err != nil {
 		return 0, err
 	}
-	next := &view{slots: map[string]string{}, parsed: map[jobVersion]*Pool{}}
+	present := make(map[string]bool, len(jobs))
 	for _, job := range jobs {
-		_, marked := job.Meta[warmKey]
-		switch {
-		case marked && job.ParentID != "", strings.HasPrefix(job.ID, oneOffPrefix):
-			next.slots[job.ID] = job.Status
-		case job.ParentID == "" && !job.Stop && (marked || job.ParameterizedJob):
-			if err := c.addPool(ctx, next, jobVersion{job.ID, job.JobModifyIndex}); err != nil {
-				return 0, err
-			}
+		present[job.ID] = true
+		if err := c.note(ctx, job); err != nil {
+			return 0, err
 		}
 	}
-	slices.SortStableFunc(next.pools, func(a, b Pool) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Revision, b.Revision)) })
-	for i := 1; i < len(next.pools); i++ {
-		if first, second := next.pools[i-1], &next.pools[i]; first.Name == second.Name {
+	c.mu.Lock()
+	known := slices.AppendSeq(slices.Collect(maps.Keys(c.slots)), maps.Keys(c.parsed))
+	c.mu.Unlock()
+	for _, id := range known {
+		if !present[id] {
+			c.forget(id)
+		}
+	}
+	c.publish()
+	return len(jobs), nil
+}
+
+// lookUp brings one job up to date.
+func (c *Catalog) lookUp(ctx context.Context, id string) error {
+	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
+	if isNotFound(err) {
+		c.forget(id)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	job.Canonicalize()
+	return c.note(ctx, &nomad.JobListStub{
+		ID: id, ParentID: *job.ParentID, Meta: job.Meta, Status: *job.Status, Stop: *job.Stop,
+		ParameterizedJob: job.IsParameterized(), JobModifyIndex: *job.JobModifyIndex,
+	})
+}
+
+func (c *Catalog) note(ctx context.Context, job *nomad.JobListStub) error {
+	_, marked := job.Meta[warmKey]
+	switch {
+	case marked && job.ParentID != "", strings.HasPrefix(job.ID, oneOffPrefix):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.slots[job.ID], c.unchecked[job.ID] = job.Status, true
+	case job.ParentID != "" || job.Stop || !marked && !job.ParameterizedJob:
+		c.forget(job.ID)
+	case c.parsed[job.ID].index != job.JobModifyIndex:
+		return c.parsePool(ctx, job.ID)
+	}
+	return nil
+}
+
+func (c *Catalog) forget(id string) {
+	delete(c.parsed, id)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.slots, id)
+	delete(c.unchecked, id)
+}
+
+func (c *Catalog) parsePool(ctx context.Context, id string) error {
+	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
+	if isNotFound(err) {
+		c.forget(id)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	job.Canonicalize()
+	parsed := parsedJob{index: *job.JobModifyIndex}
+	if pool, isPool := parse(job); isPool {
+		if parsed.pool = &pool; pool.Invalid != nil {
+			c.log.Error("a pool's job is invalid", "job", id, "error", pool.Invalid)
+		}
+	}
+	c.parsed[id] = parsed
+	return nil
+}
+
+func (c *Catalog) publish() {
+	var pools []Pool
+	for _, job := range c.parsed {
+		if job.pool != nil {
+			pools = append(pools, *job.pool)
+		}
+	}
+	slices.SortFunc(pools, func(a, b Pool) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Revision, b.Revision)) })
+	for i := 1; i < len(pools); i++ {
+		if first, second := pools[i-1], &pools[i]; first.Name == second.Name {
 			second.Invalid = fmt.Errorf("job %q already defines a pool of this name", first.Job)
 		}
 	}
-	c.view.Store(next)
+	c.pools.Store(&pools)
 	c.Changed.Flash()
-	return meta.LastIndex, nil
-}
-
-func (c *Catalog) addPool(ctx context.Context, next *view, version jobVersion) error {
-	pool, known := c.current().parsed[version]
-	if !known {
-		job, _, err := c.nomad.Jobs().Info(version.id, query(ctx))
-		if isNotFound(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		job.Canonicalize()
-		if parsed, isPool := parse(job); isPool {
-			if pool = &parsed; pool.Invalid != nil {
-				c.log.Error("a pool's job is invalid", "job", version.id, "error", pool.Invalid)
-			}
-		}
-	}
-	if next.parsed[version] = pool; pool != nil {
-		next.pools = append(next.pools, *pool)
-	}
-	return nil
 }
 
 func query(ctx context.Context) *nomad.QueryOptions { return new(nomad.QueryOptions).WithContext(ctx) }

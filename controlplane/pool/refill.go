@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -60,7 +59,6 @@ func (r *Refiller) Refill(ctx context.Context) error {
 	if !r.catalog.Loaded() {
 		return nil
 	}
-	view := r.catalog.current()
 	spare, demand, err := r.store.Ledger(ctx)
 	if err != nil {
 		return err
@@ -69,7 +67,7 @@ func (r *Refiller) Refill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	needs := gather(view.pools, demand)
+	needs := gather(r.catalog.Pools(), demand)
 	var errs []error
 	for _, slot := range spare {
 		if n := needs[slot.Pool]; n != nil && n.Revision == slot.Revision {
@@ -79,7 +77,7 @@ func (r *Refiller) Refill(ctx context.Context) error {
 		}
 	}
 	for name, n := range needs {
-		if err := r.fill(ctx, n, view, problems[name]); err != nil {
+		if err := r.fill(ctx, n, problems[name]); err != nil {
 			errs = append(errs, fmt.Errorf("pool %s: %w", name, err))
 		}
 	}
@@ -92,7 +90,7 @@ func (r *Refiller) Refill(ctx context.Context) error {
 	}
 	if time.Since(r.swept) > sweepInterval {
 		r.swept = time.Now()
-		errs = append(errs, r.store.RetireUnrecorded(ctx, slices.Collect(maps.Keys(view.slots))))
+		errs = append(errs, r.store.RetireUnrecorded(ctx, r.catalog.takeUnchecked()))
 	}
 	return errors.Join(errs...)
 }
@@ -115,7 +113,7 @@ func gather(pools []Pool, demand []store.Demand) map[string]*need {
 	return needs
 }
 
-func (r *Refiller) fill(ctx context.Context, n *need, view *view, published store.PoolProblem) error {
+func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProblem) error {
 	if last, ok := r.setbacks[n.Name]; ok && (last.revision != n.Revision || time.Since(last.retryAt) > problemLinger) {
 		delete(r.setbacks, n.Name)
 	}
@@ -125,7 +123,7 @@ func (r *Refiller) fill(ctx context.Context, n *need, view *view, published stor
 		r.takings[n.Name] = taken
 	}
 	taken.note(time.Now(), jobsOf(n.spare))
-	live, blocked, err := r.review(ctx, n, view)
+	live, blocked, err := r.review(ctx, n)
 	if err != nil {
 		// Some may have been retired, which the next pass would take for claims.
 		taken.spare = nil
@@ -182,10 +180,10 @@ func jobsOf(slots []store.Slot) []string {
 }
 
 // review retires the slots that have died, and says why if one cannot be placed.
-func (r *Refiller) review(ctx context.Context, n *need, view *view) (live []store.Slot, blocked *api.Problem, err error) {
+func (r *Refiller) review(ctx context.Context, n *need) (live []store.Slot, blocked *api.Problem, err error) {
 	for _, slot := range n.spare {
 		// Those behind a blocked one are blocked too, and need not be asked about.
-		if status := view.slots[slot.Job]; status == "running" || status == "pending" && blocked != nil {
+		if status := r.catalog.status(slot.Job); status == "running" || status == "pending" && blocked != nil {
 			live = append(live, slot)
 			continue
 		}

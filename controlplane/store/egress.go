@@ -73,9 +73,9 @@ func (s *Store) Policies(ctx context.Context, host string) ([]Policy, error) {
 // credential is set, list that name.
 func (s *Store) Affected(ctx context.Context, owner Owner, credential string) (map[string][]string, error) {
 	return s.byHost(ctx, `SELECT s.host, s.id`+withTenant+`
-		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND $4 = ANY (s.ancestors || ARRAY['', s.id])
+		WHERE o.id = $1 AND $2::bigint IN (0, p.id) AND $3 IN ('', s.user_id) AND ($4 = '' OR s.id = $4 OR s.ancestors @> ARRAY[$4])
 			AND`+mayHaveTraffic+`AND ($5 = '' OR $5 = ANY (`+listedNames+`))`,
-		owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
+		plannedAnew, owner.Org, owner.Project, owner.UserID, owner.Sandbox, credential)
 }
 
 func (s *Store) byHost(ctx context.Context, query string, args ...any) (map[string][]string, error) {

@@ -8,9 +8,10 @@ import (
 )
 
 // DoomUnreferenced forgets the snapshots that nothing refers to, and queues their files
-// for deletion. A reference that is made meanwhile fails either this or itself.
-func (s *Store) DoomUnreferenced(ctx context.Context) error {
-	return s.exec(ctx, `
+// for deletion. A reference that is made meanwhile fails either this or itself. It
+// returns how many it had to look at.
+func (s *Store) DoomUnreferenced(ctx context.Context) (searched int, err error) {
+	err = s.db.QueryRow(ctx, `
 		WITH gone AS (
 			DELETE FROM snapshots n WHERE NOT listed
 				AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = n.id)
@@ -22,8 +23,9 @@ func (s *Store) DoomUnreferenced(ctx context.Context) error {
 				AND NOT EXISTS (SELECT FROM snapshots WHERE parent_id = n.id AND state <> 'stored')
 				AND NOT EXISTS (SELECT FROM sandboxes WHERE id = n.sandbox_id AND step = n.step AND state IN ('suspending', 'deleting'))
 			RETURNING id, host, project_id
-		)
-		INSERT INTO doomed_snapshots (id, host, project_id) SELECT * FROM gone ON CONFLICT DO NOTHING`)
+		), queued AS (INSERT INTO doomed_snapshots (id, host, project_id) SELECT * FROM gone ON CONFLICT DO NOTHING)
+		SELECT count(*) FROM snapshots WHERE NOT listed`).Scan(&searched)
+	return searched, explain(err)
 }
 
 // KeepShared puts off the deletion of templates' and bases' files from a store.

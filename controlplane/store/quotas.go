@@ -38,6 +38,13 @@ func (s *Store) SetQuota(ctx context.Context, tenant Tenant, quota api.Quota, ac
 	})
 }
 
+// FoldTallies leaves each project's usage as it is, and in one row, so that it is quick to read.
+func (s *Store) FoldTallies(ctx context.Context) error {
+	return s.exec(ctx, `
+		WITH parts AS (DELETE FROM tallies WHERE project_id = ANY (ARRAY(SELECT DISTINCT project_id FROM tallies WHERE NOT folded)) RETURNING *)
+		INSERT INTO tallies SELECT project_id, sum(sandboxes), sum(running), sum(memory_mb), true FROM parts GROUP BY project_id`)
+}
+
 // SetOwnBytes records what a snapshot counts for.
 func (s *Store) SetOwnBytes(ctx context.Context, snapshot string, bytes int64) error {
 	return s.exec(ctx, `UPDATE snapshots SET own_bytes = $2 WHERE id = $1`, snapshot, bytes)

@@ -250,7 +250,7 @@ func TestQuotas(t *testing.T) {
 		wantRefusal(t, add("second"), api.CodeQuotaExceeded, "stored_bytes")
 	})
 
-	t.Run("a create with none reads no other sandbox, and takes no lock", func(t *testing.T) {
+	t.Run("a create reads no other sandbox, and with none takes no lock", func(t *testing.T) {
 		y := newTenancy(t, s)
 		for _, quota := range []api.Quota{{RequestsPerMinute: new(int64(9))}, {Sandboxes: new(int64(9))}} {
 			y.limit(api.ScopeOrg, quota)
@@ -269,7 +269,7 @@ func TestQuotas(t *testing.T) {
 			after, locks := counts()
 			Check(t, tx.Rollback(ctx))
 			// Its event's foreign key reads the new row itself.
-			Equal(t, "whether it read others under "+quotaText(quota), after-before > 1, quota.Sandboxes != nil)
+			Equal(t, "whether it read others under "+quotaText(quota), after-before > 1, false)
 			Equal(t, "whether it took a lock", locks > 0, quota.Sandboxes != nil)
 		}
 	})

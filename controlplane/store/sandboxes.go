@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -85,20 +84,25 @@ type Search struct {
 
 // Sandboxes lists a project's rows from just past a position, or with 0 from the first.
 func (s *Store) Sandboxes(ctx context.Context, project ProjectID, search Search, past int64, limit int) ([]Sandbox, error) {
-	// Spelled out, so that the planner can use the index that omits deleted rows.
+	// Spelled out, so that the planner can use the indexes that omit deleted rows, and read one state's in order.
 	states := ` state <> 'deleted' AND ($3::text[] IS NULL OR state = ANY ($3)) `
-	if slices.Equal(search.States, []api.State{api.StateDeleted}) {
-		states = ` state = ANY ($3) `
+	if len(search.States) == 1 {
+		states = ` state = ($3::text[])[1] `
 	}
 	order := ` position > $2 ORDER BY position `
 	if !search.OldestFirst {
 		order, past = ` position < $2 ORDER BY position DESC `, cmp.Or(past, math.MaxInt64)
 	}
 	return all[Sandbox](ctx, s.db, `SELECT`+sandboxColumns+`FROM sandboxes
-		WHERE project_id = $1 AND`+states+`AND ($4 = '' OR user_id = $4) AND metadata @> $5 AND created_at >= $6
+		WHERE project_id = $1 AND`+states+`AND ($4 = '' OR user_id = $4) AND`+labelled("$5")+`AND created_at >= $6
 			AND ($7 = '' OR $7 IN (substring(shape->>'template' FROM '[^/]*$'), substring(shape->>'template' FROM '([^/:@]*)[^/]*$')))
 			AND`+notAttendant+`AND`+order+`LIMIT $8`,
-		project, past, search.States, search.UserID, orEmpty(search.Metadata), search.CreatedSince, search.Template, limit)
+		plannedAnew, project, past, search.States, search.UserID, orEmpty(search.Metadata), search.CreatedSince, search.Template, limit)
+}
+
+// labelled matches the rows whose metadata has all of a parameter's, in the terms of its index.
+func labelled(parameter string) string {
+	return ` (` + parameter + `::jsonb = '{}' OR metadata <> '{}' AND metadata @> ` + parameter + `) `
 }
 
 // Placement is the little that comparing the record with a host needs.

@@ -32,6 +32,10 @@ var (
 	ErrConflict = errors.New("the row has changed")
 )
 
+// plannedAnew, as a statement's first argument, is for one whose best index depends on the
+// others. A prepared statement soon settles on one plan for all values.
+const plannedAnew = pgx.QueryExecModeCacheDescribe
+
 // Store is a pool of connections to a migrated database.
 type Store struct{ db *pgxpool.Pool }
 

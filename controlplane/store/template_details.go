@@ -23,13 +23,13 @@ func (s *Store) TemplateSummaries(ctx context.Context, project ProjectID, name, 
 	return all[TemplateSummary](ctx, s.db, `
 		WITH own AS (
 			SELECT id, template, created_at, finished_at FROM builds WHERE project_id = $1 AND once_key = '' AND $2 IN ('', template) AND template > $3
-		), used AS (
-			SELECT template_version AS id, count(*) AS sandboxes, max(created_at) AS at FROM sandboxes WHERE project_id = $1 AND template_version <> '' GROUP BY 1
-		)
+		), page AS (SELECT DISTINCT template FROM own ORDER BY template LIMIT $4)
 		SELECT template,
 			coalesce((SELECT version_id FROM template_tags WHERE project_id = $1 AND template = own.template AND tag = $5), (array_agg(id ORDER BY created_at DESC))[1]),
 			count(*), coalesce(sum(sandboxes), 0)::bigint, min(created_at), max(coalesce(finished_at, created_at)), max(at)
-		FROM own LEFT JOIN used USING (id) GROUP BY template ORDER BY template LIMIT $4`, project, name, after, limit, api.DefaultTag)
+		FROM own JOIN page USING (template),
+			LATERAL (SELECT count(*) AS sandboxes, max(created_at) AS at FROM sandboxes WHERE template_version = own.id AND template_version <> '') used
+		GROUP BY template ORDER BY template`, project, name, after, limit, api.DefaultTag)
 }
 
 // Tag names a version.

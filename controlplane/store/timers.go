@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/yurt-sandbox/yurt/api"
 )
 
@@ -49,7 +51,7 @@ func (s *Store) Expire(ctx context.Context, retention Retention) ([]Sandbox, err
 		WHERE`+expired+`
 			OR state = 'failed' AND updated_at < now() - nullif($1::interval, '0')
 			OR state = 'suspended' AND updated_at < now() - nullif($2::interval, '0')
-		RETURNING`+sandboxColumns, retention.Failed, retention.Suspended)
+		RETURNING`+sandboxColumns, plannedAnew, retention.Failed, retention.Suspended)
 }
 
 // atRest takes in a step that a guest is holding up, which must not spare it its timers.
@@ -62,6 +64,13 @@ func (s *Store) Expiring(ctx context.Context) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `
 		WITH spent AS (UPDATE sandboxes SET expires_at = NULL WHERE`+expired+`AND (state = 'suspended' OR state = 'failed' AND on_expiry <> 'delete_awake'))
 		SELECT`+sandboxColumns+`FROM sandboxes WHERE`+expired+`AND on_expiry <> 'delete_awake' AND`+atRest)
+}
+
+// MaybeIdleHosts lists those for which MaybeIdle has any.
+func (s *Store) MaybeIdleHosts(ctx context.Context) ([]string, error) {
+	rows, _ := s.db.Query(ctx, `SELECT DISTINCT host FROM sandboxes WHERE`+atRest+`AND idle_at < now()`, plannedAnew)
+	hosts, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	return hosts, explain(err)
 }
 
 // MaybeIdle lists a host's sandboxes that could have been idle for long enough.

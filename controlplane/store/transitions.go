@@ -129,8 +129,8 @@ func (s *Store) Disown(ctx context.Context, idOrBrood, reason string) ([]Sandbox
 func (s *Store) MarkAllDeleting(ctx context.Context, project ProjectID, filter api.SandboxFilter, reason string) ([]Sandbox, error) {
 	return all[Sandbox](ctx, s.db, `
 		UPDATE sandboxes SET`+deleting+`, reason = $5
-		WHERE project_id = $1 AND state <> 'deleted' AND ($2 = '' OR state = $2) AND ($3 = '' OR user_id = $3) AND metadata @> $4 AND`+notAttendant+`
-		RETURNING`+sandboxColumns, project, filter.State, filter.UserID, orEmpty(filter.Metadata), reason)
+		WHERE project_id = $1 AND state <> 'deleted' AND ($2 = '' OR state = $2) AND ($3 = '' OR user_id = $3) AND`+labelled("$4")+`AND`+notAttendant+`
+		RETURNING`+sandboxColumns, plannedAnew, project, filter.State, filter.UserID, orEmpty(filter.Metadata), reason)
 }
 
 // MarkDeleted completes a delete. The variables go, since they may be secrets.

@@ -129,6 +129,13 @@ func (s *Spool) Append(event api.AuditEvent) error {
 	return err
 }
 
+// Waiting reports whether Next would return a batch.
+func (s *Spool) Waiting() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.segments) > 0
+}
+
 // Next discards the batch named stored, and returns the oldest that is left.
 func (s *Spool) Next(stored string) (batch hostapi.AuditBatch, err error) {
 	if batch.Name, err = s.advance(stored); err != nil || batch.Name == "" {

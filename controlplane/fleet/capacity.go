@@ -1,0 +1,83 @@
+package fleet
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+)
+
+// Capacity is one host's share of one pool.
+type Capacity struct {
+	Host           string
+	Warm, Starting int
+}
+
+// spread is how one pool lies over the healthy hosts.
+type spread struct {
+	// shares is warmest first. Equals are in random order, so that replicas do not all pick the same one.
+	shares    []Capacity
+	total     Capacity
+	warmHosts int
+	turn      atomic.Uint64
+}
+
+type spreads map[string]*spread
+
+func newSpreads(entries []*consul.ServiceEntry) *spreads {
+	rand.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+	pools := spreads{}
+	for _, entry := range entries {
+		if entry.Checks.AggregatedStatus() != consul.HealthPassing {
+			continue
+		}
+		meta := entry.Service.Meta
+		share := Capacity{Host: meta[hostapi.MetaHost], Warm: number(meta[hostapi.MetaWarm]), Starting: number(meta[hostapi.MetaStarting])}
+		pool := pools[meta[hostapi.MetaPool]]
+		if pool == nil {
+			pool = &spread{}
+			pools[meta[hostapi.MetaPool]] = pool
+		}
+		pool.shares = append(pool.shares, share)
+		pool.total.Warm += share.Warm
+		pool.total.Starting += share.Starting
+		if share.Warm > 0 {
+			pool.warmHosts++
+		}
+	}
+	for _, pool := range pools {
+		slices.SortStableFunc(pool.shares, func(a, b Capacity) int { return cmp.Compare(b.Warm, a.Warm) })
+	}
+	return &pools
+}
+
+func (f *Fleet) spread(pool string) *spread {
+	if pools := f.pools.Load(); pools != nil && (*pools)[pool] != nil {
+		return (*pools)[pool]
+	}
+	return &spread{}
+}
+
+// Capacity lists the healthy hosts of a pool, warmest first. The caller must not change it.
+func (f *Fleet) Capacity(pool string) []Capacity { return f.spread(pool).shares }
+
+// Total adds up a pool over its hosts.
+func (f *Fleet) Total(pool string) Capacity { return f.spread(pool).total }
+
+// Pick gives up to count of a pool's hosts to ask for a slot: those with a warm one, if any
+// has. They take turns from the warmest, so that a burst does not empty one host before
+// Consul can tell of it.
+func (f *Fleet) Pick(pool string, count int) (picked []Capacity) {
+	spread := f.spread(pool)
+	choices := uint64(cmp.Or(spread.warmHosts, len(spread.shares)))
+	taken := min(uint64(count), choices)
+	first := spread.turn.Add(taken) - taken
+	for i := range taken {
+		picked = append(picked, spread.shares[(first+i)%choices])
+	}
+	return picked
+}
