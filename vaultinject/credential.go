@@ -29,9 +29,12 @@ func Compile(c hostapi.Credential) (*Credential, error) {
 
 // Binds reports whether some request to the host and port needs the secret.
 func (c *Credential) Binds(t policy.Target) bool {
-	return slices.ContainsFunc(c.bindings, func(b binding) bool {
-		return b.binds(t) && !slices.ContainsFunc(c.shadows, func(other binding) bool { return other.binds(t) && other.closerThan(b) })
-	})
+	for _, b := range c.bindings {
+		if b.binds(t) && !slices.ContainsFunc(c.shadows, func(other binding) bool { return other.binds(t) && other.closerThan(b) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Matches reports whether this request needs the secret.

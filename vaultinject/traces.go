@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
@@ -113,15 +114,16 @@ func (t *trail) add(b binding, held *reading) {
 // may echo what is injected later, or was before this Session. It counts against no
 // limit, and gives up on a Vault that is slow or down.
 func (s *Session) Learn(ctx context.Context, host policy.Host, credentials []*Credential) {
-	ctx, cancel := context.WithTimeout(ctx, s.injector.timing.patience)
-	defer cancel()
+	deadline := time.Now().Add(s.injector.timing.patience)
 	for _, c := range credentials {
 		if !slices.ContainsFunc(c.bindings, func(b binding) bool { return b.rule.CoversHost(host) }) || s.traces.knows(c) {
 			continue
 		}
+		ctx, cancel := context.WithDeadline(ctx, deadline)
 		if e, held := s.readWithoutLease(ctx, c); held != nil && held.refusal == nil {
 			s.traces.learn(c, e, held)
 		}
+		cancel()
 	}
 }
 

@@ -36,6 +36,16 @@ func newAuthority() (a authority, rootPEM []byte, err error) {
 	return a, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }
 
+// Identity is the PEM of a certificate for name and of its key, for a test's own server.
+func (o *Origins) Identity(name string) ([]byte, error) {
+	leaf, err := o.authority.certify(&tls.ClientHelloInfo{ServerName: name})
+	if err != nil {
+		return nil, err
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(leaf.PrivateKey)
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), err
+}
+
 func (a authority) certify(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	name := cmp.Or(hello.ServerName, "unnamed.test")
 	leaf, parent := &x509.Certificate{DNSNames: []string{name}, NotBefore: a.root.NotBefore, NotAfter: a.root.NotAfter}, a.root

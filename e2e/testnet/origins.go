@@ -22,6 +22,8 @@ const (
 	Banner     = "SSH-2.0-test\n"
 	// UDPPort echoes datagrams, and so does 443.
 	UDPPort = "5000"
+	// LoadPort serves HTTPS for benchmarks: only HTTP/1.1, and no arrival is kept.
+	LoadPort = "9443"
 )
 
 // Arrival is a request, a line of raw TCP or a datagram.
@@ -39,6 +41,8 @@ type Origins struct {
 	// Root is the PEM that their certificates are under.
 	Root []byte
 
+	authority authority
+
 	mu       sync.Mutex
 	handlers map[string]http.Handler
 	arrivals []Arrival
@@ -49,7 +53,7 @@ func startOrigins() (*Origins, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Origins{Root: root, handlers: map[string]http.Handler{}}
+	o := &Origins{Root: root, authority: authority, handlers: map[string]http.Handler{}}
 	newServer := func() *http.Server {
 		server := &http.Server{Handler: o, TLSConfig: &tls.Config{GetCertificate: authority.certify}, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 		server.Protocols.SetHTTP1(true)
@@ -59,9 +63,16 @@ func startOrigins() (*Origins, error) {
 	}
 	plain := func(l net.Listener) { _ = newServer().Serve(l) }
 	secure := func(l net.Listener) { _ = newServer().ServeTLS(l, "", "") }
+	unrecorded := func(l net.Listener) {
+		server := newServer()
+		server.Handler = http.HandlerFunc(o.answer)
+		server.Protocols.SetHTTP2(false)
+		server.Protocols.SetUnencryptedHTTP2(false)
+		_ = server.ServeTLS(l, "", "")
+	}
 	var errs []error
 	for port, serve := range map[string]func(net.Listener){
-		"80": plain, "8080": plain, "443": secure, "8443": secure, BannerPort: o.echoLines(Banner), EchoPort: o.echoLines(""),
+		"80": plain, "8080": plain, "443": secure, "8443": secure, LoadPort: unrecorded, BannerPort: o.echoLines(Banner), EchoPort: o.echoLines(""),
 	} {
 		listener, err := net.Listen("tcp", ":"+port)
 		if errs = append(errs, err); err == nil {
@@ -100,6 +111,10 @@ func (o *Origins) note(local net.Addr, request *http.Request, text string) {
 
 func (o *Origins) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	o.note(r.Context().Value(http.LocalAddrContextKey).(net.Addr), r.Clone(r.Context()), r.Host+r.RequestURI)
+	o.answer(w, r)
+}
+
+func (o *Origins) answer(w http.ResponseWriter, r *http.Request) {
 	host, _, _ := strings.Cut(r.Host, ":")
 	o.mu.Lock()
 	handler := o.handlers[host]

@@ -13,12 +13,16 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/policy"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
 
 const (
 	expectTimeout = time.Second
+	// flushPatience lets a short reply leave in one write with its headers. ReverseProxy
+	// applies it only where the length is known, so streams never wait.
+	flushPatience = time.Millisecond
 	// Beyond these, the rest of an unwanted body costs the guest its connection.
 	leftoverPatience = time.Second
 	maxLeftoverBytes = 256 << 10
@@ -31,7 +35,7 @@ func (e *exchange) forward(out http.ResponseWriter, in *http.Request) {
 	// Without this, the reply's first byte would cut off a request that is still being sent.
 	_ = http.NewResponseController(out).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
-		Rewrite: e.rewrite, Transport: e, ModifyResponse: e.receive, FlushInterval: -1, BufferPool: buffers, ErrorLog: discard,
+		Rewrite: e.rewrite, Transport: e, ModifyResponse: e.receive, FlushInterval: flushPatience, BufferPool: buffers, ErrorLog: discard,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if in.Context().Err() != nil {
 				panic(http.ErrAbortHandler)
@@ -40,7 +44,7 @@ func (e *exchange) forward(out http.ResponseWriter, in *http.Request) {
 		},
 	}
 	defer e.releaseDecoder()
-	proxy.ServeHTTP(&replyWriter{ResponseWriter: out, exchange: e}, in)
+	(&replyWriter{ResponseWriter: out, exchange: e}).serve(&proxy, in)
 	if in.ProtoMajor == 1 && in.ContentLength != 0 && !e.upgraded {
 		e.finishBody(http.NewResponseController(out))
 	}
@@ -61,13 +65,16 @@ func (e *exchange) finishBody(control *http.ResponseController) {
 // been removed, so that cannot remove a credential.
 func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	s, transport := e.sandbox, e.origins
-	if len(e.credentials) > 0 || out.URL.Scheme == "http" && s.Network.Proxy() != nil {
-		// A request that cannot be sent reads no secret and uses none of its limit.
+	if len(e.credentials) > 0 {
+		if err := e.checkPath(out.Context()); err != nil {
+			return nil, err
+		}
+	} else if out.URL.Scheme == "http" && s.Network.Proxy() != nil {
 		p, err := s.findPath(out.Context(), e.target)
 		if err != nil {
 			return nil, err
 		}
-		if p.proxied && out.URL.Scheme == "http" {
+		if p.proxied {
 			// The proxy goes by the request's Host, so that must be the target.
 			transport, out.Host = e.proxied, strings.TrimSuffix(e.target.String(), ":80")
 		}
@@ -93,7 +100,7 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		traces = append(traces, user.Username()+":"+password)
 	}
 	if len(traces) > 0 {
-		e.scrubber = scrub.New(traces)
+		e.scrubber = e.scrubbers.For(traces)
 		scrub.Prepare(out)
 	}
 	e.passTrailers(out)
@@ -102,6 +109,27 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		err = refused
 	}
 	return reply, err
+}
+
+// foundPath says that a connection's target could be reached under some rules.
+type foundPath struct {
+	rules  *Rules
+	target policy.Target
+	at     time.Time
+}
+
+// checkPath sees that a request which cannot be sent reads no secret and uses none of
+// its limit. It guards no dial, since each checks for itself, so a recent answer will do.
+func (e *exchange) checkPath(ctx context.Context) error {
+	rules := e.sandbox.rules.Load()
+	if last := e.conn.path.Load(); last != nil && last.rules == rules && last.target == e.target && time.Since(last.at) < minLookupTTL {
+		return nil
+	}
+	_, err := e.sandbox.findPath(ctx, e.target)
+	if err == nil {
+		e.conn.path.Store(&foundPath{rules, e.target, time.Now()})
+	}
+	return err
 }
 
 func noAuditRoom() *refusal {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
@@ -47,6 +49,10 @@ func (w *world) newGuest(allow ...api.Rule) *guest {
 	g.roots.AppendCertsFromPEM([]byte(w.issuer.RootPEM))
 	g.Sandbox = Start(w.services, fmt.Sprint("s", lastID.Add(1)), tap, g.compile(allow...))
 	g.UseRoot(w.issuer.RootID)
+	if w.services.BytesPerSecond == rate.Inf {
+		// Tests lift the bandwidth alone.
+		g.work.SetLimit(workPerSecond)
+	}
 	g.stop = sync.OnceFunc(func() {
 		closed := make(chan struct{})
 		go func() { g.Close(context.Background()); close(closed) }()

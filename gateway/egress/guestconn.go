@@ -30,11 +30,13 @@ type guestConn struct {
 	closed atomic.Bool
 	// writeEdges counts the starts and ends of writes, so it is odd during one.
 	writeEdges atomic.Int64
+	out        gatherer
 }
 
 func (s *Sandbox) newGuestConn(socket *net.TCPConn) *guestConn {
 	c := &guestConn{Conn: &sniff.Conn{Conn: socket}, socket: socket, sandbox: s, dialled: s.names.target(socket.LocalAddr().(*net.TCPAddr).AddrPort())}
 	c.life, c.end = context.WithCancel(s.life)
+	c.out.to = pacedWriter{c}
 	return c
 }
 
@@ -47,7 +49,12 @@ func (c *guestConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *guestConn) Write(p []byte) (int, error) {
+func (c *guestConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+
+// pacedWriter writes to the socket at the sandbox's bandwidth.
+type pacedWriter struct{ *guestConn }
+
+func (c pacedWriter) Write(p []byte) (int, error) {
 	c.writeEdges.Add(1)
 	defer c.writeEdges.Add(1)
 	c.sandbox.carry(len(p))

@@ -4,6 +4,10 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
 )
 
 // What one sandbox may use.
@@ -38,6 +42,13 @@ const (
 	handshakeTimeout = 30 * time.Second
 	idleTimeout      = 90 * time.Second
 )
+
+// newWorkLimiter gives more than workPerSecond in proportion as an operator has given
+// more than the default bandwidth: both are the sandbox's share of the gateway's CPU.
+func newWorkLimiter(bytesPerSecond rate.Limit) *rate.Limiter {
+	const usual = upstream.DefaultMegabits * 1e6 / 8
+	return rate.NewLimiter(workPerSecond*max(1, bytesPerSecond/usual), workPerSecond)
+}
 
 // SocketPool bounds the sockets of all sandboxes together, beyond each one's assured few.
 type SocketPool struct {

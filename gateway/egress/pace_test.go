@@ -1,10 +1,13 @@
 package egress
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+
+	"golang.org/x/time/rate"
 
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -45,5 +48,12 @@ func TestALongPathCostsMoreWork(t *testing.T) {
 	w.wantStatus("a long path", c.get("/"+strings.Repeat("a", extraWork*pathBytesPerWork)), http.StatusOK)
 	if spent := before - int(g.work.Tokens()); spent < extraWork {
 		t.Errorf("a long path cost %d", spent)
+	}
+}
+
+func TestMoreBandwidthAllowsMoreWork(t *testing.T) {
+	for megabits, want := range map[rate.Limit]rate.Limit{1: 2000, 1000: 2000, 1500: 3000, 10_000: 20_000} {
+		g := newWorld(t, options{bytesPerSecond: megabits * 1e6 / 8}).newGuest()
+		Equal(t, fmt.Sprint("the work a second at ", megabits, " Mbit/s"), g.work.Limit(), want)
 	}
 }

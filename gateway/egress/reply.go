@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -20,6 +21,7 @@ func (e *exchange) receive(reply *http.Response) error {
 		e.upgraded = true
 		e.conn.framing.Stop()
 	}
+	e.gathers = e.in.ProtoMajor == 1 && reply.ContentLength > gatherBytes
 	if e.scrubber == nil {
 		return nil
 	}
@@ -47,6 +49,8 @@ type replyWriter struct {
 	// trailersOnly marks a gRPC reply whose headers must also end its stream, which
 	// they do only if nothing flushes them before the handler returns.
 	trailersOnly bool
+	// begun is set once the final status has been written.
+	begun bool
 }
 
 func (w *replyWriter) WriteHeader(status int) {
@@ -59,11 +63,14 @@ func (w *replyWriter) WriteHeader(status int) {
 		header["Content-Type"] = nil
 	}
 	_, w.trailersOnly = header["Grpc-Status"]
+	w.begun = status >= http.StatusOK
 	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *replyWriter) Write(p []byte) (int, error) {
-	w.trailersOnly = false
+	if w.trailersOnly = false; w.exchange.gathers {
+		w.exchange.conn.guest.out.begin()
+	}
 	return w.ResponseWriter.Write(p)
 }
 
@@ -71,7 +78,28 @@ func (w *replyWriter) FlushError() error {
 	if w.trailersOnly {
 		return nil
 	}
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	return errors.Join(http.NewResponseController(w.ResponseWriter).Flush(), w.sendGathered())
+}
+
+func (w *replyWriter) sendGathered() error {
+	if !w.exchange.gathers {
+		return nil
+	}
+	return w.exchange.conn.guest.out.end()
+}
+
+// serve runs the proxy, and then sends what flushPatience has kept waiting.
+func (w *replyWriter) serve(proxy http.Handler, in *http.Request) {
+	whole := false
+	defer func() {
+		// Without the start of a reply that broke off, the guest might send its request again.
+		if w.begun && !whole && in.Context().Err() == nil {
+			_ = w.FlushError()
+		}
+		_ = w.sendGathered()
+	}()
+	proxy.ServeHTTP(w, in)
+	whole = true
 }
 
 func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -80,4 +81,30 @@ func TestCompressedCallsToAScrubbedHostAreNotSent(t *testing.T) {
 			seen.take()
 		}
 	}
+}
+
+func TestAReplyOfKnownLengthIsNotHeldBack(t *testing.T) {
+	overEach(t, func(t *testing.T, v wire) {
+		for _, size := range []int{0, 10, 100_000} {
+			w, release := newWorld(t, options{}), make(chan struct{})
+			w.serve(v, func(out http.ResponseWriter, in *http.Request) {
+				out.Header().Set("Content-Length", "1000000")
+				_, _ = out.Write(noise[:size])
+				if flush(out); in.URL.Path == "/pauses" {
+					<-release
+				}
+			})
+			c := w.newGuest().client(v)
+			for _, path := range []string{"/pauses", "/breaks-off"} {
+				ctx, cancel := context.WithTimeout(t.Context(), Patience)
+				reply := Must(c.RoundTrip(c.request(http.MethodGet, path, nil).WithContext(ctx)))(t)
+				start := make([]byte, size)
+				Must(io.ReadFull(reply.Body, start))(t)
+				Equal(t, "whether the start of "+path+" is right", bytes.Equal(start, noise[:size]), true)
+				cancel()
+				_ = reply.Body.Close()
+			}
+			close(release)
+		}
+	}, plainHTTP, overHTTP1, overHTTP2)
 }

@@ -39,6 +39,8 @@ type exchange struct {
 	// scrubber is nil unless this target may know a secret.
 	scrubber                    *scrub.Scrubber
 	upgraded, holdsLargeDecoder bool
+	// gathers is set for a long reply that has its connection to itself.
+	gathers bool
 }
 
 func (w *web) ServeHTTP(out http.ResponseWriter, in *http.Request) {

@@ -63,7 +63,7 @@ type Sandbox struct {
 func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox {
 	s := &Sandbox{
 		Services: services, Vault: services.Injector.NewSession(), id: id, tap: tap, names: newNames(), lookups: make(slots, maxLookups),
-		started: time.Now(), sockets: budget{pool: services.Sockets}, work: rate.NewLimiter(workPerSecond, workPerSecond),
+		started: time.Now(), sockets: budget{pool: services.Sockets}, work: newWorkLimiter(services.BytesPerSecond),
 		bytes:    rate.NewLimiter(services.BytesPerSecond, byteBurst),
 		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	"github.com/yurt-sandbox/yurt/internal/policy"
+	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
 
 const (
@@ -31,6 +32,7 @@ type web struct {
 	requests      slots
 	streams       slots
 	largeDecoders slots
+	scrubbers     scrub.Cache
 	// cleartextHTTP2 is for gRPC without TLS. proxied is for plain HTTP behind the
 	// operator's proxy, since proxies seldom tunnel to port 80.
 	origins, cleartextHTTP2, proxied *http.Transport

@@ -24,6 +24,7 @@ type webConn struct {
 	spent atomic.Bool
 	// saidAll is set once the guest has ended its side after a whole HTTP/1 request.
 	saidAll atomic.Bool
+	path    atomic.Pointer[foundPath]
 	closed  chan struct{}
 	closing sync.Once
 

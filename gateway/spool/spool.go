@@ -99,7 +99,8 @@ func (s *Spool) hasRoom(sandbox string) bool {
 
 // Append stamps the event and writes it. It then survives the death of this process.
 func (s *Spool) Append(event api.AuditEvent) error {
-	event.ID, event.At = "e"+strings.ToLower(rand.Text()[:20]), time.Now().UTC()
+	event.At = time.Now().UTC()
+	event.ID = newID(event.At)
 	line, err := json.Marshal(event)
 	if err != nil {
 		return err
@@ -134,6 +135,12 @@ func (s *Spool) Waiting() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.segments) > 0
+}
+
+// newID starts with the second, so that the log's index of ids grows at its end and not
+// all over. The 65 random bits keep one host from guessing, and so displacing, another's.
+func newID(at time.Time) string {
+	return "e" + strconv.FormatInt(at.Unix(), 32) + strings.ToLower(rand.Text()[:13])
 }
 
 // Next discards the batch named stored, and returns the oldest that is left.

@@ -36,13 +36,14 @@ func (l layer) denyingHost(host Host) (rules []Rule) {
 // governing lists the allows that name a target most closely. Wider ones do not
 // count, or "*" would undo the limits on a host listed beside it.
 func (l layer) governing(t Target) (rules []Rule) {
-	for _, rule := range l.allow {
+	for i, rule := range l.allow {
 		if !rule.CoversHost(t.Host) || rule.port != t.Port && (rule.port != 0 || rule.name != "" && !WebPort(t.Port)) {
 			continue
 		}
 		switch {
 		case len(rules) == 0 || rule.specificity() > rules[0].specificity():
-			rules = append(rules[:0], rule)
+			// Most targets have one rule, which then needs no copy. An append makes one.
+			rules = l.allow[i : i+1 : i+1]
 		case rule.specificity() == rules[0].specificity():
 			rules = append(rules, rule)
 		}
@@ -79,7 +80,7 @@ func (l layer) decide(t Target) Verdict {
 	v := Verdict{Action: Pass, Named: true, Raw: true, Blind: true}
 	if rules := l.governing(t); len(rules) > 0 {
 		rule := rules[0]
-		v.Rule, v.Basis, v.Named = l.cite("allows", rule), rule.basis(), rule.names()
+		v.Rule, v.Basis, v.Named = rule.allowance, rule.basis(), rule.names()
 		readable := !slices.ContainsFunc(rules, func(r Rule) bool { return !r.onlyHTTP() })
 		byName := rule.name != ""
 		v.Exempt = byName && slices.ContainsFunc(rules, func(r Rule) bool { return r.entry.TLS == api.TLSPassthrough })

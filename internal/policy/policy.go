@@ -65,6 +65,9 @@ func New(allow, deny []api.Rule, project, org *api.Ceiling) (*Policy, error) {
 		if l.allow, err = parseList("allow", lists.Allow); err != nil {
 			return nil, err
 		}
+		for i, rule := range l.allow {
+			l.allow[i].allowance = l.cite("allows", rule)
+		}
 		if l.deny, err = parseList("deny", lists.Deny); err != nil {
 			return nil, err
 		}

@@ -29,6 +29,8 @@ type Rule struct {
 	portImplied bool
 	paths       []pattern
 	entry       api.Rule
+	// allowance is the words for an allow in a Policy, which every request it admits needs.
+	allowance string
 }
 
 // ParseRule understands an entry as people type it, or says how to spell it.

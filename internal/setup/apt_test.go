@@ -52,7 +52,7 @@ func TestAptSuccessIsNotTakenOnTrust(t *testing.T) {
 }
 
 func TestAptUnpackLeavesTheSystemAlone(t *testing.T) {
-	for _, dir := range []string{"/bin", "/usr/bin"} {
+	for _, dir := range []string{"/bin", "/usr/bin", "/usr/sbin"} {
 		busybox := catalogued("busybox")
 		busybox.vet = nil
 		f := newFixture(t, busybox)

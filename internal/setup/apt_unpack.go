@@ -7,7 +7,8 @@ import (
 )
 
 // aptUnpack takes self-contained programs out of a package without installing it.
-// Installing busybox-static would evict the busybox that the host's initramfs uses.
+// Installing busybox-static would evict the busybox that the host's initramfs uses,
+// and installing nginx would start a web server.
 type aptUnpack string
 
 func (a aptUnpack) String() string { return apt{string(a)}.String() }
@@ -27,9 +28,12 @@ func (a aptUnpack) install(ctx context.Context, in *installer, t tool) error {
 		return err
 	}
 	for _, program := range t.programs {
-		path := filepath.Join(tree, "usr/bin", program)
-		if !isExecutable(path) {
-			path = filepath.Join(tree, "bin", program) // from before /usr was merged
+		var path string
+		// The last is from before /usr was merged.
+		for _, dir := range []string{"usr/bin", "usr/sbin", "bin"} {
+			if path = filepath.Join(tree, dir, program); isExecutable(path) {
+				break
+			}
 		}
 		if err := in.publish(path, program); err != nil {
 			return err

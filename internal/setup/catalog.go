@@ -83,6 +83,7 @@ var catalog = []tool{
 		name: "busybox", programs: []string{"busybox"}, purpose: Bench, vet: vetStatic,
 		routes: []route{aptUnpack("busybox-static")},
 	},
+	{name: "nginx", programs: []string{"nginx"}, purpose: Bench, routes: []route{aptUnpack("nginx")}},
 
 	{
 		name: "golangci-lint", programs: []string{"golangci-lint"}, purpose: Test, vet: vetGolangciLint,

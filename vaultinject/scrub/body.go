@@ -50,11 +50,20 @@ type readResult struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	for len(b.ready) == 0 && b.err == nil && len(p) > 0 {
-		b.out, b.err = b.next(b.out[:0])
-		b.ready = b.out
+		var masked []byte
+		if held, ok := b.fitsInPlace(p); ok {
+			n, err := b.source.Read(p[held:])
+			masked, b.err = b.consume(p[:0], p[held:held+n], err)
+		} else {
+			b.out, b.err = b.next(b.out[:0])
+			b.ready = b.out
+		}
 		if b.err != nil {
 			b.atEnd()
 			b.err = b.scrubber.maskError(b.err)
+		}
+		if len(masked) > 0 {
+			return len(masked), b.err
 		}
 	}
 	n := copy(p, b.ready)
@@ -62,6 +71,16 @@ func (b *body) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	return n, b.err
+}
+
+// fitsInPlace reports whether the next read can be masked within p, behind room for
+// the bytes that are held. That needs no buffer and no copy.
+func (b *body) fitsInPlace(p []byte) (held int, ok bool) {
+	stream, ok := b.filter.(unframed)
+	if !ok || b.pending != nil || stream.masker.holdsHarmlessTail() {
+		return 0, false
+	}
+	return len(stream.masker.held), len(stream.masker.held) < len(p)/2
 }
 
 func (b *body) next(dst []byte) ([]byte, error) {
@@ -74,7 +93,7 @@ func (b *body) next(dst []byte) ([]byte, error) {
 		go func() { pending <- b.read() }()
 		select {
 		case result := <-pending:
-			return b.consume(dst, result)
+			return b.consume(dst, b.in[:result.n], result.err)
 		case <-time.After(quietPeriod):
 			b.pending = pending
 			return stream.masker.flush(dst), nil
@@ -82,9 +101,11 @@ func (b *body) next(dst []byte) ([]byte, error) {
 	}
 	if pending := b.pending; pending != nil {
 		b.pending = nil
-		return b.consume(dst, <-pending)
+		result := <-pending
+		return b.consume(dst, b.in[:result.n], result.err)
 	}
-	return b.consume(dst, b.read())
+	result := b.read()
+	return b.consume(dst, b.in[:result.n], result.err)
 }
 
 func (b *body) read() readResult {
@@ -92,13 +113,13 @@ func (b *body) read() readResult {
 	return readResult{n, err}
 }
 
-func (b *body) consume(dst []byte, result readResult) ([]byte, error) {
-	dst, err := b.filter.write(dst, b.in[:result.n])
-	if err == nil && result.err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
+func (b *body) consume(dst, chunk []byte, readErr error) ([]byte, error) {
+	dst, err := b.filter.write(dst, chunk)
+	if err == nil && readErr == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 		dst, err = b.filter.end(dst)
 	}
 	if err != nil {
 		return dst, err
 	}
-	return dst, result.err
+	return dst, readErr
 }

@@ -22,7 +22,8 @@ func newMasker(needles *needleSet) *masker {
 	return &masker{needles: needles, automaton: newAutomaton(needles.sorted)}
 }
 
-// write appends to dst all of the input whose fate is known.
+// write appends to dst all of the input whose fate is known. chunk may be in dst's
+// spare capacity, if the held bytes fit before it.
 func (m *masker) write(dst, chunk []byte) []byte {
 	m.scan(chunk)
 	known := max(0, len(m.held)+len(chunk)-int(m.automaton.states[m.state].undecided))
@@ -55,8 +56,6 @@ func (m *masker) whole(dst, text []byte) []byte {
 	m.state = root
 	return dst
 }
-
-func (m *masker) text(text string) string { return string(m.whole(nil, []byte(text))) }
 
 func (m *masker) scan(chunk []byte) {
 	state, offset := m.state, m.released+int64(len(m.held))

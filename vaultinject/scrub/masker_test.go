@@ -2,6 +2,7 @@ package scrub
 
 import (
 	"flag"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -32,26 +33,62 @@ func longestProperPrefix(needles []string, text string) (longest int) {
 func TestAnyChunkingMatchesTheReference(t *testing.T) {
 	seedRapid(t)
 	// So few letters make needles overlap themselves and each other.
-	words := rapid.StringOfN(rapid.RuneFrom([]rune("ab/")), 1, 9, -1)
+	t.Run("short", func(t *testing.T) { matchTheReference(t, rapid.StringOfN(rapid.RuneFrom([]rune("ab/")), 1, 9, -1)) })
+	t.Run("sieved", func(t *testing.T) {
+		matchTheReference(t, rapid.StringOfN(rapid.RuneFrom([]rune("abcdefg/")), minStride+gramBytes-1, 2*maxStride, -1))
+	})
+}
+
+func matchTheReference(t *testing.T, words *rapid.Generator[string]) {
 	rapid.Check(t, func(t *rapid.T) {
-		set := New(rapid.SliceOfN(words, 1, 4).Draw(t, "secrets")).needles
-		pieces := rapid.OneOf(words, rapid.SampledFrom(set.sorted))
+		s := New(rapid.SliceOfN(words, 1, 4).Draw(t, "secrets"))
+		set := s.needles
+		pieces := rapid.OneOf(words, rapid.SampledFrom(set.sorted), rapid.StringMatching(`\.{0,70}`))
 		text := strings.Join(rapid.SliceOfN(pieces, 0, 40).Draw(t, "pieces"), "")
+		want := maskByBruteForce(set.sorted, text)
+		if got := s.Text(text); got != want {
+			t.Fatalf("got the text %q, want %q", got, want)
+		}
 
 		m := newMasker(set)
 		var out []byte
+		var chunks []io.Reader
 		for sent := 0; sent < len(text); {
 			size := rapid.IntRange(1, len(text)-sent).Draw(t, "size")
 			out = m.write(out, []byte(text[sent:sent+size]))
+			chunks = append(chunks, strings.NewReader(text[sent:sent+size]))
 			sent += size
 			if held, want := sent-len(out), longestProperPrefix(set.sorted, text[:sent]); held != want {
 				t.Fatalf("%d bytes of %q are held, want %d", held, text[:sent], want)
 			}
 		}
-		if got, want := string(m.flush(out)), maskByBruteForce(set.sorted, text); got != want {
+		if got := string(m.flush(out)); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
+
+		// The reader's buffer decides whether each chunk is masked in place.
+		r, read := rawReply(io.MultiReader(chunks...)), new(strings.Builder)
+		err := s.Response(r)
+		if err == nil {
+			_, err = io.CopyBuffer(read, r.Body, make([]byte, rapid.IntRange(1, 300).Draw(t, "buffer")))
+		}
+		if err != nil || read.String() != want {
+			t.Fatalf("got the body %q and %v, want %q", read, err, want)
+		}
 	})
+}
+
+func TestTheSieveMissesASecretAtNoOffset(t *testing.T) {
+	for size := 1; size < 2*maxStride; size++ {
+		secret := randomSecrets(1, size)[0]
+		s := New([]string{secret})
+		for offset := range 2 * maxStride {
+			for _, tail := range []int{0, 2 * maxStride} {
+				before, after := strings.Repeat(".", offset), strings.Repeat(".", tail)
+				Equal(t, "the text", s.Text(before+secret+after), before+strings.Repeat("*", size)+after)
+			}
+		}
+	}
 }
 
 func TestHarmlessTails(t *testing.T) {

@@ -7,14 +7,19 @@ package scrub
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 )
 
 // Scrubber replaces secrets with as many asterisks, so that lengths and binary
 // framing stay right. It is immutable and safe for concurrent use.
 type Scrubber struct {
-	// A pointer, so that printing a Scrubber shows no secret.
+	// Pointers, so that printing a Scrubber shows no secret.
+	secrets *[]string
 	needles *needleSet
+	// lowerCase is for the names of fields, few of which are long enough to need it.
+	lowerCase func() *needleSet
 }
 
 // New returns a Scrubber for the secrets. Empty ones are ignored.
@@ -27,34 +32,35 @@ func New(secrets []string) *Scrubber {
 			needles = appendSpellings(needles, trimmed)
 		}
 	}
-	return &Scrubber{newNeedleSet(needles)}
+	set := newNeedleSet(needles)
+	return &Scrubber{new(slices.Clone(secrets)), set, sync.OnceValue(set.lowerCase)}
 }
 
 // Text returns text with the secrets masked.
 func (s *Scrubber) Text(text string) string {
-	return newMasker(s.needles).text(text)
+	return s.needles.mask(text)
 }
 
 // Header masks the values in place, and drops a field whose name holds a secret.
 func (s *Scrubber) Header(h http.Header) {
-	if len(h) == 0 {
-		return
-	}
-	longestName := 0
-	for name := range h {
-		longestName = max(longestName, len(name))
-	}
-	// net/http changes the case of names.
-	inNames, inValues := newMasker(s.needles.lowerCase(longestName)), newMasker(s.needles)
 	for name, values := range h {
-		if lower := strings.ToLower(name); inNames.text(lower) != lower {
+		if s.isInName(name) {
 			delete(h, name)
 			continue
 		}
 		for i, value := range values {
-			values[i] = inValues.text(value)
+			values[i] = s.Text(value)
 		}
 	}
+}
+
+// isInName ignores case, which net/http changes.
+func (s *Scrubber) isInName(name string) bool {
+	if len(name) < s.needles.shortest {
+		return false
+	}
+	lower := strings.ToLower(name)
+	return s.lowerCase().mask(lower) != lower
 }
 
 // maskError keeps secrets out of logs: net/http quotes a malformed trailer.
