@@ -60,6 +60,7 @@ type follower struct {
 	request *request
 	watcher Watcher
 	command Command
+	output  outputDecoder
 }
 
 func (f *follower) read(body io.Reader, progress func()) error {
@@ -116,9 +117,9 @@ func (f *follower) dispatch(event string, data []byte) error {
 			return nil
 		})
 	case EventStdout:
-		return with(data, writeTo(f.watcher.Stdout))
+		return f.output.pass(data, f.watcher.Stdout)
 	case EventStderr:
-		return with(data, writeTo(f.watcher.Stderr))
+		return f.output.pass(data, f.watcher.Stderr)
 	case EventGap:
 		return with(data, func(gap Gap) error {
 			if f.watcher.Gap != nil {
@@ -141,16 +142,4 @@ func with[Payload any](data []byte, use func(Payload) error) error {
 		return final{fmt.Errorf("read an event: %w", err)}
 	}
 	return use(payload)
-}
-
-func writeTo(w io.Writer) func(Output) error {
-	return func(output Output) error {
-		if w == nil {
-			return nil
-		}
-		if _, err := w.Write(output.Bytes()); err != nil {
-			return final{err}
-		}
-		return nil
-	}
 }

@@ -42,7 +42,7 @@ func (c *Client) FollowBuild(ctx context.Context, id string, log io.Writer) (bui
 			switch event {
 			case EventStdout:
 				r.header.Set("Last-Event-ID", id)
-				return with(data, writeTo(log))
+				return new(outputDecoder).pass(data, log)
 			case EventExit:
 				return with(data, func(ended Build) error { build = ended; return nil })
 			case EventError:
