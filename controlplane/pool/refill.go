@@ -122,7 +122,7 @@ func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProble
 		taken = &takings{revision: n.Revision}
 		r.takings[n.Name] = taken
 	}
-	taken.note(time.Now(), jobsOf(n.spare))
+	taken.note(time.Now(), jobsOf(n.spare), n.demand.Count)
 	live, blocked, err := r.review(ctx, n)
 	if err != nil {
 		// Some may have been retired, which the next pass would take for claims.
@@ -154,7 +154,8 @@ func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProble
 			wanted = n.demand.Count
 		}
 	}
-	if wait := taken.holdBack(time.Now()); wait > 0 && n.demand.Count == 0 {
+	// A sandbox that has no slot coming is never kept waiting.
+	if wait := taken.holdBack(time.Now()); wait > 0 && n.demand.Count <= len(live) {
 		time.AfterFunc(wait, r.Due.Flash)
 		return nil
 	}

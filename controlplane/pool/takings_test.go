@@ -14,8 +14,8 @@ func claim(t *takings, now time.Time, count int) {
 	for n := range count {
 		jobs = append(jobs, fmt.Sprint("job", n))
 	}
-	t.note(now, jobs)
-	t.note(now, nil)
+	t.note(now, jobs, 0)
+	t.note(now, nil, 0)
 }
 
 func TestAPoolGrowsToItsLargestRushAndShrinksByHalves(t *testing.T) {
@@ -48,8 +48,25 @@ func TestARefillWaitsForALullButNotForLong(t *testing.T) {
 	Equal(t, "the wait after a lull", seen.holdBack(began.Add(lull)), 0)
 
 	began = began.Add(time.Second)
-	for since := time.Duration(0); since <= maxHoldBack; since += lull / 2 {
+	for since := time.Duration(0); since < maxStream; since += lull / 2 {
 		claim(&seen, began.Add(since), 1)
-		Equal(t, fmt.Sprint("the wait after ", since, " of claims"), seen.holdBack(began.Add(since)), min(lull, maxHoldBack-since))
+		Equal(t, fmt.Sprint("the wait after ", since, " of claims"), seen.holdBack(began.Add(since)), lull)
 	}
+	claim(&seen, began.Add(maxStream), 1)
+	Equal(t, "the wait while claims keep coming", seen.holdBack(began.Add(maxStream)), 0)
+}
+
+func TestARefillWaitsForClaimsThatAreUnderWay(t *testing.T) {
+	var seen takings
+	began, spare := time.Now(), []string{"a", "b", "c"}
+	after := func(since time.Duration, left int, want time.Duration) {
+		t.Helper()
+		seen.note(began.Add(since), spare[:left], left)
+		Equal(t, "the wait", seen.holdBack(began.Add(since)), want)
+	}
+	after(0, 3, lull)
+	after(2*maxStream, 2, lull)
+	after(maxHoldBack-lull/2, 1, lull/2)
+	after(maxHoldBack, 1, 0)
+	after(maxHoldBack+lull, 1, 0)
 }
