@@ -14,7 +14,11 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 )
 
-const identifyTimeout = 20 * time.Second
+const (
+	identifyTimeout = 20 * time.Second
+	// claimTurn is the longest that a guest which stalls holds up the next claim.
+	claimTurn = 100 * time.Millisecond
+)
 
 // Claim implements hostapi.Slots.
 func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot, error) {
@@ -149,8 +153,7 @@ func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
 	case s.identified || s.origin.Ready || s.rest != (rest{}):
 		return s.save()
 	}
-	// Announced afterwards, so that the refill does not compete with the claim.
-	defer s.manager.update(func() {})
+	defer s.manager.announceSoon()
 	if !plain(claim) {
 		return s.furnish(ctx, claim)
 	}
@@ -163,10 +166,15 @@ func (s *Slot) assume(ctx context.Context, claim hostapi.Claim) error {
 func (s *Slot) identify(ctx context.Context, claim hostapi.Claim) error {
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 	defer cancel()
+	done, err := s.manager.claims.takeFor(ctx, claimTurn)
+	if err != nil {
+		return err
+	}
+	defer done()
 	if err := s.machine().Resume(ctx); err != nil {
 		return err
 	}
-	err := identify(ctx, s.machine(), claim.Sandbox.ID, s.MachineID, claim.Env)
+	err = identify(ctx, s.machine(), claim.Sandbox.ID, s.MachineID, claim.Env)
 	s.identified = err == nil
 	return err
 }

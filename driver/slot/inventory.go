@@ -10,7 +10,19 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-const inventoryWait = 5 * time.Second
+const (
+	inventoryWait = 5 * time.Second
+	// announceDelay keeps those who watch the inventory from competing with a create and its
+	// first command, and has them read it once for a burst.
+	announceDelay = 50 * time.Millisecond
+)
+
+// announceSoon tells of a change that nobody is waiting for.
+func (m *Manager) announceSoon() {
+	if m.announcing.CompareAndSwap(false, true) {
+		time.AfterFunc(announceDelay, func() { m.update(func() { m.announcing.Store(false) }) })
+	}
+}
 
 // Inventory implements hostapi.Slots.
 func (m *Manager) Inventory(ctx context.Context, known uint64) (hostapi.Inventory, error) {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -51,7 +52,9 @@ type Manager struct {
 	fallback   string
 	builds     singleflight.Group
 	starts     turns
+	claims     turns
 	changed    beacon.Beacon
+	announcing atomic.Bool
 
 	mu        sync.Mutex
 	slots     map[string]*Slot

@@ -11,6 +11,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
+// tidyTime is for what the guest does after a command, which would otherwise be left for the claim.
+const tidyTime = 50 * time.Millisecond
+
 // awaitedFor is how long the sandbox that a slot was started for has to claim it.
 var awaitedFor = time.Second
 
@@ -31,7 +34,8 @@ func Exercise(ctx context.Context, vm *machine.Machine, machineID string) error 
 			return fmt.Errorf("run a first command: %w", err)
 		}
 	}
-	return nil
+	beacon.Sleep(ctx, tidyTime)
+	return context.Cause(ctx)
 }
 
 // rehearseIfLeft is for an awaited slot, whose sandbox may have found another.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 )
 
 // turns lets as many VMs start at once as the host has processors. More would only
@@ -46,4 +47,15 @@ func (t *turns) take(ctx context.Context, base string) (done func(), _ error) {
 		leave()
 		return nil, context.Cause(ctx)
 	}
+}
+
+// takeFor has one queue for all, and so gives the turn to the next after limit.
+func (t *turns) takeFor(ctx context.Context, limit time.Duration) (done func(), _ error) {
+	done, err := t.take(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	done = sync.OnceFunc(done)
+	time.AfterFunc(limit, done)
+	return done, nil
 }
