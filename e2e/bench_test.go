@@ -53,13 +53,22 @@ func benchPool(b *testing.B, name string, variables ...string) *bench.Bench {
 func BenchmarkCreate(b *testing.B) {
 	ctx, run, container := b.Context(), openBench(b, "base"), runcCommand(b)
 	floor := floorOf(b, run)
+	// The floor has a pool of its own, so that its VMs have lain as long as those that a create gets.
+	pool := make(chan bareVM, baseWarm)
+	for range baseWarm {
+		pool <- floor.warm()
+	}
 	for round := range *benchRounds {
 		Check(b, run.Time(ctx, runc, container(round).Run))
 		Check(b, run.Create(ctx))
-		vm := floor.warm()
+		vm := <-pool
 		Check(b, run.Time(ctx, unpauseFloor, func() error { return cmp.Or(vm.Resume(ctx), vm.runTrue()) }))
 		Check(b, run.Time(ctx, commandFloor, vm.runTrue))
 		Check(b, vm.Destroy())
+		pool <- floor.warm()
+	}
+	for range baseWarm {
+		Check(b, (<-pool).Destroy())
 	}
 	printTimes(b, run.Times, runc, unpauseFloor, commandFloor, bench.WarmCreate, bench.FirstCommand, bench.Command)
 	printRatios(

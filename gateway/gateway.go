@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
@@ -30,10 +29,6 @@ import (
 
 // maxPooledSockets bounds the gateway's memory where the open-file limit does not.
 const maxPooledSockets = 1 << 16
-
-// heapFloor is counted as live by the collector, which under load would otherwise run
-// many times a second over a heap of a few megabytes. Its own pages are never touched.
-const heapFloor = 16 << 20
 
 // Config is the gateway's settings.
 type Config struct {
@@ -61,7 +56,6 @@ func Run(ctx context.Context, config Config) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
 	}
-	defer runtime.KeepAlive(make([]byte, heapFloor))
 	services, err := newServices(config)
 	if err != nil {
 		return err

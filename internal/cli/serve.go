@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -34,6 +35,10 @@ import (
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
+// heapFloor is counted as live by the collector, which under load would otherwise run
+// many times a second over a heap of a few megabytes. Its own pages are never touched.
+const heapFloor = 16 << 20
+
 // serviceFlags are the settings of the three services. Secrets come from the
 // environment, since a command line is public.
 type serviceFlags struct {
@@ -51,6 +56,7 @@ func serve() *cobra.Command {
 		command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command)
 			defer stop()
+			defer runtime.KeepAlive(make([]byte, heapFloor))
 			return run(ctx, slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 		}}
 		required(command, &f.listen, "listen", "the IP and port to listen on")
