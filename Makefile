@@ -76,9 +76,9 @@ schemathesis: test-tools ## Fuzz the REST API from its OpenAPI document, on a st
 	bin/schemathesis/bin/pip install --quiet schemathesis==$(SCHEMATHESIS_VERSION)
 	$(GO_TEST) -timeout 1h -v -run Schemathesis ./e2e -schemathesis $(CURDIR)/bin/schemathesis/bin/schemathesis
 
-bench: build ## Time creates beside runc, suspends beside the bare hypervisor, and the gateway beside a direct connection
+bench: build ## Time Yurt beside runc, the bare hypervisor and nginx, and over a simulated fleet; takes about an hour
 	bin/yurt setup --for bench
-	$(GO_TEST) -run '^$$' -bench . -benchtime 1x -timeout 1h ./e2e
+	$(GO_TEST) -run '^$$' -bench . -benchtime 1x -timeout 2h -p 1 ./e2e ./e2e/scale
 	$(GO_TEST) -run '^$$' -bench . -benchtime 4s ./gateway/egress
 
 generate: ## Regenerate the Go code of the .proto files

@@ -13,6 +13,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
+// An idle VM is sampled less and less often, or samples would be most of what a full host's driver does.
+const idlePercent, idleInterval = 5, 30 * time.Second
+
 // Nomad counts CPU in MHz.
 var coreMHz, _ = strconv.ParseFloat(vmm.CPUInfo("cpu MHz"), 64)
 
@@ -28,7 +31,7 @@ func (d *driver) TaskStats(call *nomadpb.StatsCall, stream grpc.ServerStreamingS
 	}
 	interval := max(call.GetInterval().AsDuration(), 100*time.Millisecond)
 	last, lastAt := t.slot.Cgroup().Usage(), time.Now()
-	for {
+	for pause := time.Duration(0); ; {
 		usage, now := t.slot.Cgroup().Usage(), time.Now()
 		percent := 100 * max(0, float64(usage.CPU-last.CPU)/float64(now.Sub(lastAt)+1))
 		last, lastAt = usage, now
@@ -50,10 +53,17 @@ func (d *driver) TaskStats(call *nomadpb.StatsCall, stream grpc.ServerStreamingS
 		}}); err != nil {
 			return err
 		}
-		if !beacon.Sleep(stream.Context(), interval) {
+		if pause = nextSample(pause, interval, percent); !beacon.Sleep(stream.Context(), pause) {
 			return nil
 		}
 	}
+}
+
+func nextSample(last, asked time.Duration, percent float64) time.Duration {
+	if percent >= idlePercent {
+		return asked
+	}
+	return max(asked, min(2*last, idleInterval))
 }
 
 func (d *driver) InspectTask(_ context.Context, call *nomadpb.TaskRef) (*nomadpb.InspectReply, error) {

@@ -55,7 +55,8 @@ func (s *Stack) supervise(ctx context.Context, log *slog.Logger) {
 	})
 	defer services.Close()
 	var applied os.FileInfo
-	for beacon.Sleep(ctx, 50*time.Millisecond) {
+	// Changes come in runs, as the stack goes up or down, and between those this looks seldom.
+	for changed := time.Now(); beacon.Sleep(ctx, min(max(time.Since(changed)/50, 50*time.Millisecond), 500*time.Millisecond)); {
 		info, err := os.Stat(s.wantedPath())
 		if err != nil || applied != nil && info.Size() == applied.Size() && info.ModTime().Equal(applied.ModTime()) && os.SameFile(info, applied) {
 			continue
@@ -65,6 +66,6 @@ func (s *Stack) supervise(ctx context.Context, log *slog.Logger) {
 			log.Error("cannot read the list of services", "error", err)
 		}
 		services.Apply(ctx, wanted)
-		applied = info
+		applied, changed = info, time.Now()
 	}
 }
