@@ -24,7 +24,7 @@ type HostUsage struct {
 	MemoryBytes int64     `json:"memory_bytes" doc:"The host's memory that this VM shares with no other."`
 	DiskBytes   int64     `json:"disk_bytes" doc:"The blocks of the root disk that hold data, those shared with its template included."`
 	VolumeBytes int64     `json:"volume_bytes" doc:"The same for its volumes together."`
-	Hardware Hardware `json:"hardware" doc:"The whole host's."`
+	Hardware    Hardware  `json:"hardware" doc:"The whole host's."`
 }
 
 // Hardware describes a host.

@@ -130,7 +130,9 @@ func (vm bareVM) download() error {
 }
 
 func (vm bareVM) output() error {
-	return receive(func(stream agent.Stream) error { return vm.run(agent.Start{Argv: []string{"cat", bench.TransferPath}}, stream) })
+	return receive(func(stream agent.Stream) error {
+		return vm.run(agent.Start{Argv: []string{"cat", bench.TransferPath}}, stream)
+	})
 }
 
 func receive(from func(agent.Stream) error) error {
