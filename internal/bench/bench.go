@@ -39,7 +39,9 @@ func Open(ctx context.Context, client *api.Client, pool string) (*Bench, error) 
 	if err := b.readPool(ctx); err != nil {
 		return nil, err
 	}
-	if b.Pool.Target == 0 {
+	if b.Pool.Target == 0 && b.Pool.Problem != "" {
+		return nil, fmt.Errorf("pool %q has a problem: %s", pool, b.Pool.Problem)
+	} else if b.Pool.Target == 0 {
 		return nil, fmt.Errorf("pool %q keeps nothing warm, so there is no warm create to time", pool)
 	}
 	return b, nil

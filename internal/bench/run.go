@@ -43,6 +43,9 @@ type Report struct {
 
 // Run leaves no sandbox, even if ctx ends. With an error it returns what was measured until then.
 func Run(ctx context.Context, client *api.Client, plan Plan) (report Report, err error) {
+	if len(plan.Parts) == 0 && plan.Burst == 0 {
+		return report, fmt.Errorf("there is nothing to time; name some of the parts (%s), or a burst", strings.Join(Parts, ", "))
+	}
 	for _, part := range plan.Parts {
 		if !slices.Contains(Parts, part) {
 			return report, fmt.Errorf("there is no part %q; the parts are %s", part, strings.Join(Parts, ", "))

@@ -1,0 +1,37 @@
+package bench
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/yurt-sandbox/yurt/api"
+)
+
+func TestAPlanThatCannotRunIsRefusedWithTheReason(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			http.Error(w, "nothing should have been made", http.StatusTeapot)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(api.Page[api.Pool]{Items: []api.Pool{
+			{Name: "base", Target: 2}, {Name: "cold"}, {Name: "invalid", Problem: "meta.yurt_warm_max is wrong"},
+		}})
+	}))
+	defer server.Close()
+	for want, plan := range map[string]Plan{
+		"there is nothing to time":    {Pool: "base"},
+		`there is no part "creates"`:  {Pool: "base", Parts: []string{"creates"}},
+		`there is no pool "absent"`:   {Pool: "absent", Parts: Parts},
+		"keeps nothing warm":          {Pool: "cold", Parts: Parts},
+		"meta.yurt_warm_max is wrong": {Pool: "invalid", Parts: Parts},
+		"a burst of 3 needs as many":  {Pool: "base", Burst: 3},
+	} {
+		_, err := Run(t.Context(), &api.Client{URL: server.URL, Patience: -1}, plan)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", plan, err, want)
+		}
+	}
+}
