@@ -104,7 +104,13 @@ func (b *Bench) runPart(ctx context.Context, plan Plan, part string) (err error)
 	}
 	for n := 1; n <= rounds && err == nil; n++ {
 		plan.Progress(part, n, rounds)
-		err = round(ctx)
+		if sandbox.ID != "" {
+			// Many rounds take longer than its time to live.
+			_, err = b.client.UpdateSandbox(ctx, sandbox.ID, api.UpdateSandbox{TTLSeconds: new(leftoverSeconds)})
+		}
+		if err == nil {
+			err = round(ctx)
+		}
 	}
 	if err != nil || sandbox.ID == "" {
 		return err

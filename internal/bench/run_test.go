@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -33,5 +34,26 @@ func TestAPlanThatCannotRunIsRefusedWithTheReason(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", plan, err, want)
 		}
+	}
+}
+
+func TestALongPartRenewsItsSandboxEachRound(t *testing.T) {
+	var renewedFor atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var update api.UpdateSandbox
+		switch {
+		case r.Method == http.MethodPatch && json.NewDecoder(r.Body).Decode(&update) == nil:
+			renewedFor.Store(int64(*update.TTLSeconds))
+		case !strings.HasSuffix(r.URL.Path, "/sandboxes"):
+			http.Error(w, "the round has begun", http.StatusTeapot)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(api.Sandbox{ID: "kept"})
+	}))
+	defer server.Close()
+	b := &Bench{client: &api.Client{URL: server.URL, Patience: -1}}
+	err := b.runPart(t.Context(), Plan{Rounds: 1, Progress: func(string, int, int) {}}, "lifecycle")
+	if err == nil || renewedFor.Load() != leftoverSeconds {
+		t.Errorf("the round ended with %v, and the sandbox was given %d s before it", err, renewedFor.Load())
 	}
 }
