@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -48,10 +49,15 @@ func (s *Service) compareHost(ctx context.Context, host string) error {
 			errs = append(errs, s.markLost(ctx, placement, slot.Reason))
 		}
 	}
+	var unsettled error
 	for _, slot := range held {
-		errs = append(errs, s.releaseIfStray(ctx, host, slot.Sandbox))
+		if err := s.releaseIfStray(ctx, host, slot.Sandbox); errors.Is(err, errUnsettled) {
+			unsettled = err
+		} else {
+			errs = append(errs, err)
+		}
 	}
-	return errors.Join(errs...)
+	return cmp.Or(errors.Join(errs...), unsettled)
 }
 
 func (s *Service) markLost(ctx context.Context, sandbox store.Placement, reason string) error {
@@ -67,8 +73,15 @@ func (s *Service) markLost(ctx context.Context, sandbox store.Placement, reason 
 // releaseIfStray reads the row afresh, since a create or a wake may have begun meanwhile.
 func (s *Service) releaseIfStray(ctx context.Context, host string, sandbox hostapi.Sandbox) error {
 	row, err := s.store.Sandbox(ctx, sandbox.ID)
-	if !errors.Is(err, store.ErrNotFound) && (err != nil || row.Placing() || row.State != api.StateDeleted && row.Host == host) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+	case err != nil:
 		return err
+	case row.Placing():
+		// Its search may end on another host, and then no change would name this one.
+		return errUnsettled
+	case row.State != api.StateDeleted && row.Host == host:
+		return nil
 	}
 	return s.fleet.Slots(host).Release(ctx, sandbox)
 }

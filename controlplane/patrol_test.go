@@ -70,6 +70,15 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 			func(s subject) error { s.Seed(hostapi.Sandbox{ID: "orphan"}); return nil },
 			func(s subject) bool { return !s.Holds("orphan") },
 		},
+		// The leader gives this create up some seconds after its visit, and the row never names the host.
+		"a claim lands while its create looks elsewhere": {
+			func(s subject) error {
+				row := Must(records.InsertSandbox(ctx, store.Sandbox{ID: "astray", Project: s.Project}, store.Attempt{}, nil))(t)
+				_, err := s.Claim(ctx, hostapi.Claim{Sandbox: row.Ref()})
+				return err
+			},
+			func(s subject) bool { return !s.Holds("astray") },
+		},
 		"a gateway has an event": {
 			func(s subject) error {
 				s.Gateway.Log(api.AuditEvent{ID: "event", At: time.Now(), Verdict: api.VerdictDenied, Sandbox: s.id})
