@@ -27,7 +27,9 @@ func (c *copies) set(host string, snapshots []string) {
 			delete(c.bySnapshot, id)
 		}
 	}
-	c.byHost[host] = snapshots
+	if c.byHost[host] = snapshots; len(snapshots) == 0 {
+		delete(c.byHost, host)
+	}
 	for _, id := range snapshots {
 		if c.bySnapshot[id] == nil {
 			c.bySnapshot[id] = map[string]bool{}

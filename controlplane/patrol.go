@@ -88,6 +88,7 @@ func (p *patrol) findIdle(ctx context.Context) error {
 }
 
 func (p *patrol) watchHost(ctx context.Context, host fleet.Host) {
+	defer p.forgetIfGone(host.Name)
 	var services sync.WaitGroup
 	defer services.Wait()
 	services.Go(func() {
@@ -109,6 +110,20 @@ func (p *patrol) watchHost(ctx context.Context, host fleet.Host) {
 			p.audit.call(host.Name)
 		}
 	})
+}
+
+// forgetIfGone keeps a long term from holding on to every host that the fleet has had.
+func (p *patrol) forgetIfGone(host string) {
+	if _, known := p.fleet.Host(host); known {
+		return
+	}
+	p.copies.set(host, nil)
+	p.inventories.Delete(host)
+	for where := range p.primed.Range {
+		if where.(poolOnHost).host == host {
+			p.primed.Delete(where)
+		}
+	}
 }
 
 // differs takes a mark that is not known for one that has changed.

@@ -214,6 +214,25 @@ func TestAHostStaysDueUntilAVisitSucceeds(t *testing.T) {
 	})
 }
 
+func TestAHostThatHasLeftIsForgotten(t *testing.T) {
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	p := (&Service{fleet: fleet.New(nil, "", discard), log: discard}).newPatrol(t.Context())
+	for _, host := range []string{"gone", "other"} {
+		p.copies.set(host, []string{"shared", "only on " + host})
+		p.inventories.Store(host, uint64(1))
+		p.primed.Store(poolOnHost{"pool", host}, priming{})
+	}
+	p.watchHost(left, fleet.Host{Name: "gone"})
+	Equal(t, "the copies", fmt.Sprint(p.copies.byHost, p.copies.bySnapshot),
+		"map[other:[shared only on other]] map[only on other:map[other:true] shared:map[other:true]]")
+	for host, want := range map[string]bool{"gone": false, "other": true} {
+		_, marked := p.inventories.Load(host)
+		_, primed := p.primed.Load(poolOnHost{"pool", host})
+		Equal(t, "whether the mark and the priming of "+host+" are kept", [2]bool{marked, primed}, [2]bool{want, want})
+	}
+}
+
 // stillService never changes, or else cannot be watched.
 type stillService struct{ err error }
 
