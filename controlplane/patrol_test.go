@@ -70,6 +70,15 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 			func(s subject) error { s.Seed(hostapi.Sandbox{ID: "orphan"}); return nil },
 			func(s subject) bool { return !s.Holds("orphan") },
 		},
+		// The leader gives this create up some seconds after its visit, and the row never names the host.
+		"a claim lands while its create looks elsewhere": {
+			func(s subject) error {
+				row := Must(records.InsertSandbox(ctx, store.Sandbox{ID: "astray", Project: s.Project}, store.Attempt{}, nil))(t)
+				_, err := s.Claim(ctx, hostapi.Claim{Sandbox: row.Ref()})
+				return err
+			},
+			func(s subject) bool { return !s.Holds("astray") },
+		},
 		"a gateway has an event": {
 			func(s subject) error {
 				s.Gateway.Log(api.AuditEvent{ID: "event", At: time.Now(), Verdict: api.VerdictDenied, Sandbox: s.id})
@@ -203,6 +212,25 @@ func TestAHostStaysDueUntilAVisitSucceeds(t *testing.T) {
 		outcomes <- nil
 		run("after a success", "map[quick:2 slow:4]")
 	})
+}
+
+func TestAHostThatHasLeftIsForgotten(t *testing.T) {
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	p := (&Service{fleet: fleet.New(nil, "", discard), log: discard}).newPatrol(t.Context())
+	for _, host := range []string{"gone", "other"} {
+		p.copies.set(host, []string{"shared", "only on " + host})
+		p.inventories.Store(host, uint64(1))
+		p.primed.Store(poolOnHost{"pool", host}, priming{})
+	}
+	p.watchHost(left, fleet.Host{Name: "gone"})
+	Equal(t, "the copies", fmt.Sprint(p.copies.byHost, p.copies.bySnapshot),
+		"map[other:[shared only on other]] map[only on other:map[other:true] shared:map[other:true]]")
+	for host, want := range map[string]bool{"gone": false, "other": true} {
+		_, marked := p.inventories.Load(host)
+		_, primed := p.primed.Load(poolOnHost{"pool", host})
+		Equal(t, "whether the mark and the priming of "+host+" are kept", [2]bool{marked, primed}, [2]bool{want, want})
+	}
 }
 
 // stillService never changes, or else cannot be watched.
