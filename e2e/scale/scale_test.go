@@ -48,8 +48,8 @@ func BenchmarkScale(b *testing.B) {
 			sizes = append(sizes, figures)
 		})
 	}
-	if len(sizes) > 0 {
-		report(sizes[0], sizes[len(sizes)-1])
+	if len(sizes) == 2 {
+		report(sizes[0], sizes[1])
 	}
 }
 
