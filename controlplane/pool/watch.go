@@ -25,38 +25,48 @@ const (
 
 // Watch follows Nomad until ctx ends.
 func (c *Catalog) Watch(ctx context.Context) {
-	for failing := false; ; {
+	for warned := false; ; warned = true {
+		began := time.Now()
 		err := c.follow(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
+		// Once for each outage.
+		if (!warned || time.Since(began) > time.Minute) && ctx.Err() == nil {
 			c.log.Warn("cannot watch Nomad; using what it last said", "error", err)
 		}
-		if failing = err != nil; !beacon.Sleep(ctx, watchInterval) {
+		if !beacon.Sleep(ctx, watchInterval) {
 			return
 		}
 	}
 }
 
-// follow lists the jobs, and then looks up each that an event names until another listing is
-// due. It subscribes first, so that no change falls between the two.
+// follow lists the jobs, and between listings looks up each that an event names. It
+// subscribes first, so that no change falls between the two.
 func (c *Catalog) follow(ctx context.Context) error {
 	subscription, stop := context.WithCancel(ctx)
 	defer stop()
 	impatience := time.AfterFunc(subscribePatience, stop)
 	named, streamErr := subscribe(subscription, c.nomad)
 	impatience.Stop()
-	jobs, err := c.list(ctx)
-	if err != nil {
-		return err
+	for {
+		jobs, err := c.list(ctx)
+		if err != nil {
+			return err
+		}
+		rest := max(c.listEvery, time.Duration(jobs)*listEveryPerJob)
+		if streamErr != nil {
+			// Nomad may only have been away, so this does not wait as long.
+			beacon.Sleep(ctx, rest/10)
+			return fmt.Errorf("subscribe to its events: %w", streamErr)
+		}
+		if err := c.followEvents(ctx, named, time.After(rest)); err != nil {
+			return err
+		}
 	}
-	rest := max(c.listEvery, time.Duration(jobs)*listEveryPerJob)
-	if streamErr != nil {
-		// Nomad may only have been away, so this does not wait as long.
-		beacon.Sleep(ctx, rest/10)
-		return fmt.Errorf("subscribe to its events: %w", streamErr)
-	}
-	for listing := time.After(rest); err == nil; {
+}
+
+func (c *Catalog) followEvents(ctx context.Context, named *namedJobs, until <-chan time.Time) (err error) {
+	for err == nil {
 		select {
-		case <-listing:
+		case <-until:
 			return nil
 		case err = <-named.ended:
 		case <-named.some:
