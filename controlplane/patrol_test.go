@@ -73,8 +73,8 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 		// The leader gives this create up some seconds after its visit, and the row never names the host.
 		"a claim lands while its create looks elsewhere": {
 			func(s subject) error {
-				row := Must(records.InsertSandbox(ctx, store.Sandbox{ID: "astray", Project: s.Project}, store.Attempt{}, nil))(t)
-				_, err := s.Claim(ctx, hostapi.Claim{Sandbox: row.Ref()})
+				row, err := records.InsertSandbox(ctx, store.Sandbox{ID: "astray", Project: s.Project}, store.Attempt{}, nil)
+				s.Seed(row.Ref())
 				return err
 			},
 			func(s subject) bool { return !s.Holds("astray") },

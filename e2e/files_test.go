@@ -143,7 +143,8 @@ func TestFiles(t *testing.T) {
 	t.Run("a folder goes in and comes out the same", func(t *testing.T) {
 		top := t.TempDir()
 		local := func(script string) string { return outputOf(t, exec.Command("sh", "-ec", "cd $0; "+script, top)) }
-		const describe = `find . -printf '%p %y %m %U %n %l\n' | LC_ALL=C sort; stat -c %Y tool; cat hard`
+		// A folder's count of links depends on the file system.
+		const describe = `find . -type d -printf '%p %y %m %U\n' -o -printf '%p %y %m %U %n %l\n' | LC_ALL=C sort; stat -c %Y tool; cat hard`
 		want := local(`mkdir -p out 'src/a b'; cd src; echo one >'a b/é'; ln 'a b/é' hard; ln -s /etc/passwd link; : >tool; chmod 750 tool; chown -h 1234 link tool; ` + describe)
 		outputOf(t, yurt("cp", "-r", filepath.Join(top, "src"), id+":/root"))
 		Equal(t, "the guest's copy", sh(t, id, "cd /root/src; "+describe), want)
