@@ -39,13 +39,8 @@ def printed(box, code, **options):
 
 def post(box, path, send=httpx.request, **request):
     routing = {"E2b-Sandbox-Id": box.sandbox_id, "E2b-Sandbox-Port": "49999"}
-<<<<<<< HEAD
     headers = routing | request.pop("headers", {"X-Access-Token": box._envd_access_token})
-    return httpx.post(os.environ["E2B_SANDBOX_URL"] + path, headers=headers, timeout=PATIENCE, **request)
-=======
-    headers = routing | request.pop("headers", {"E2B-Traffic-Access-Token": box.traffic_access_token})
     return send("POST", os.environ["E2B_SANDBOX_URL"] + path, headers=headers, timeout=PATIENCE, **request)
->>>>>>> wip-rb
 
 
 def test_sandboxes_start_warm_with_generators_of_their_own(box):
