@@ -26,9 +26,10 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 	@printf '\n%s\n' 'The stack stays up. Try:'
 	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
 
-# The nested host has one processor and the stack mostly waits, so two suites run at a time.
-test: ## Install what is missing, and run every check
-	$(MAKE) -j2 --output-sync=target e2e lint unit firecracker
+# The stack mostly waits, so two suites run at a time. The nested host would starve beside them.
+test: ## Install what is missing, and run the linters and the tests on QEMU
+	$(MAKE) -j2 --output-sync=target e2e lint unit
+	@printf '\n%s\n' '*** FIRECRACKER WAS NOT RUN. After a change to the driver or the guest, run `make firecracker`. ***'
 
 test-tools: build
 	bin/yurt setup --for test
@@ -52,7 +53,7 @@ unit: test-tools ## Test each package, under the race detector, and gigabyte tra
 e2e: test-tools ## Test a whole stack of its own, built with the race detector
 	go build -race -gcflags='github.com/klauspost/...=-race=false' -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
-	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 30m -parallel 3 -failfast -v ./e2e
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 40m -parallel 3 -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
@@ -62,7 +63,7 @@ soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 2h -v -run 'Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'RealTools|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 

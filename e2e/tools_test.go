@@ -85,7 +85,13 @@ events.readline()
 call('/heard')
 print(events.read().decode().strip())" | tee /root/reply`}},
 	} {
-		t.Run(tool.name, func(t *testing.T) { Equal(t, "the output", sh(t, id, tool.Shell), tool.Prints) })
+		t.Run(tool.name, func(t *testing.T) {
+			// Under emulation these three take longer than all the rest.
+			if (tool.name == "npm" || tool.name == "apt" || tool.name == "java") && !Soak() {
+				t.Skip("`make soak` runs this")
+			}
+			Equal(t, "the output", sh(t, id, tool.Shell), tool.Prints)
+		})
 	}
 	Equal(t, "the pushed commit", Must(git.LastMessage(t.Context(), "work"))(t), "Pushed")
 	g.try(t, "curl -s 'https://tools.test/hello?'$CANARY-query 'https://refused.test/?'$CANARY-query; echo $CANARY >/root/canary; sync")
