@@ -198,12 +198,11 @@ func TestFiles(t *testing.T) {
 	})
 }
 
-// A soak sends 1 GiB. Otherwise it is enough to dwarf a buffer, and no process may keep half.
 func TestAFileStreamsThroughASmallGuestAndARestart(t *testing.T) {
-	size, memoryMB := int64(192<<20), 128
-	if Soak() {
-		size, memoryMB = 1<<30, 256
+	if !Soak() {
+		t.Skip("`make soak` runs this")
 	}
+	size, memoryMB := int64(1<<30), 256
 	id := create(t, api.CreateSandbox{Resources: api.Resources{MemoryMB: memoryMB}}).ID
 	// Fresh processes, so that their peaks are this test's.
 	for _, name := range []string{stack.Control, stack.Gateway} {

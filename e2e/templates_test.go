@@ -194,6 +194,9 @@ RUN echo waiting; until curl -s http://gate.test/ | grep -q open; do sleep 0.2; 
 `
 
 func TestABuildOfStagesSurvivesItsControlPlane(t *testing.T) {
+	if !Soak() {
+		t.Skip("`make soak` runs this")
+	}
 	pushBusybox(t)
 	id := Must(client.BuildTemplate(t.Context(), api.BuildTemplate{
 		Name: "stages", Dockerfile: stagesDockerfile, Args: map[string]string{"BASE": "images.test/busybox:1"},
