@@ -77,7 +77,7 @@ schemathesis: test-tools ## Fuzz the REST API from its OpenAPI document, on a st
 	bin/schemathesis/bin/pip install --quiet schemathesis==$(SCHEMATHESIS_VERSION)
 	$(GO_TEST) -timeout 1h -v -run Schemathesis ./e2e -schemathesis $(CURDIR)/bin/schemathesis/bin/schemathesis
 
-bench: build ## Time Yurt beside runc, the bare hypervisor and nginx, and over a simulated fleet; takes about an hour
+bench: build ## Time Yurt beside runc, the bare hypervisor and nginx, and over a simulated fleet
 	bin/yurt setup --for bench
 	$(GO_TEST) -run '^$$' -bench . -benchtime 1x -timeout 2h -p 1 ./e2e ./e2e/scale
 	$(GO_TEST) -run '^$$' -bench . -benchtime 4s ./gateway/egress
