@@ -113,16 +113,25 @@ func (c *Catalog) list(ctx context.Context) (int, error) {
 	return len(jobs), nil
 }
 
-// lookUp brings one job up to date.
-func (c *Catalog) lookUp(ctx context.Context, id string) error {
+// fetch forgets a job that has gone, and then returns neither it nor an error.
+func (c *Catalog) fetch(ctx context.Context, id string) (*nomad.Job, error) {
 	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
 	if isNotFound(err) {
 		c.forget(id)
-		return nil
+		return nil, nil
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	job.Canonicalize()
+	return job, nil
+}
+
+// lookUp brings one job up to date.
+func (c *Catalog) lookUp(ctx context.Context, id string) error {
+	job, err := c.fetch(ctx, id)
+	if job == nil {
+		return err
+	}
 	return c.note(ctx, &nomad.JobListStub{
 		ID: id, ParentID: *job.ParentID, Meta: job.Meta, Status: *job.Status, Stop: *job.Stop,
 		ParameterizedJob: job.IsParameterized(), JobModifyIndex: *job.JobModifyIndex,
@@ -153,14 +162,10 @@ func (c *Catalog) forget(id string) {
 }
 
 func (c *Catalog) parsePool(ctx context.Context, id string) error {
-	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
-	if isNotFound(err) {
-		c.forget(id)
-		return nil
-	} else if err != nil {
+	job, err := c.fetch(ctx, id)
+	if job == nil {
 		return err
 	}
-	job.Canonicalize()
 	parsed := parsedJob{index: *job.JobModifyIndex}
 	if pool, isPool := parse(job); isPool {
 		if parsed.pool = &pool; pool.Invalid != nil {
