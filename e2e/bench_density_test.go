@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/internal/stack"
@@ -62,23 +61,14 @@ func idleFootprints(b *testing.B) []footprint {
 	pids, used := make([]int, len(ownProcesses)), make([]time.Duration, len(ownProcesses))
 	for i, name := range ownProcesses {
 		pids[i] = pidOf(b, name)
-		used[i] = cpuTime(b, pids[i])
+		used[i] = CPUOf(pids[i])
 	}
 	time.Sleep(idleSpell)
 	footprints := make([]footprint, len(pids))
 	for i, pid := range pids {
 		var kib float64
 		Must(fmt.Sscan(Status(fmt.Sprint("/proc/", pid), "VmRSS"), &kib))(b)
-		footprints[i] = footprint{kib / 1024, 100 * float64(cpuTime(b, pid)-used[i]) / float64(idleSpell)}
+		footprints[i] = footprint{kib / 1024, 100 * float64(CPUOf(pid)-used[i]) / float64(idleSpell)}
 	}
 	return footprints
-}
-
-// cpuTime reads the process's own clock, since /proc counts in whole ticks.
-func cpuTime(b *testing.B, pid int) time.Duration {
-	const scheduledTime = 2
-	Equal(b, "whether the process runs", pid > 0, true)
-	var used unix.Timespec
-	Check(b, unix.ClockGettime(int32(^pid<<3|scheduledTime), &used))
-	return time.Duration(used.Nano())
 }

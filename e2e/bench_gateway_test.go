@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -14,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -162,14 +160,14 @@ func (l load) compare(b *testing.B, proxies []proxy) []tally {
 				conns[i] = p.dial()
 				Check(b, conns[i].(*tls.Conn).Handshake())
 			}
-			t, cpu, recordCPU, began := &tallies[i], cpuOf(p.pid), cpuOf(control)+cpuOf(postgres), time.Now()
+			t, cpu, recordCPU, began := &tallies[i], CPUOfFamily(p.pid), CPUOfFamily(control)+CPUOfFamily(postgres), time.Now()
 			requests := Must(l.run(conns))(b)
 			t.loaded += time.Since(began)
 			p.settle(requests)
 			t.settled += time.Since(began)
 			t.requests += float64(requests)
-			t.cpu += cpuOf(p.pid) - cpu
-			t.recordCPU += cpuOf(control) + cpuOf(postgres) - recordCPU
+			t.cpu += CPUOfFamily(p.pid) - cpu
+			t.recordCPU += CPUOfFamily(control) + CPUOfFamily(postgres) - recordCPU
 		}
 	}
 	return tallies
@@ -206,22 +204,4 @@ func (l load) run(conns []net.Conn) (int64, error) {
 	}
 	err := clients.Wait()
 	return answered.Load(), err
-}
-
-// cpuOf is the processor time of a process and its children.
-func cpuOf(pid int) (used time.Duration) {
-	const tick = 10 * time.Millisecond
-	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range paths {
-		text, _ := os.ReadFile(path)
-		// These start after the command's name, at the third field of proc_pid_stat(5).
-		fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
-		if len(fields) > 0 && (path == fmt.Sprintf("/proc/%d/stat", pid) || fields[1] == strconv.Itoa(pid)) {
-			for _, field := range fields[11:15] {
-				ticks, _ := strconv.Atoi(field)
-				used += time.Duration(ticks) * tick
-			}
-		}
-	}
-	return used
 }

@@ -8,14 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet/fleettest"
@@ -99,40 +96,11 @@ func (c cpu) total() time.Duration { return c[0] + c[1] + c[2] }
 
 // cpuFor returns what work costs for each of its parts.
 func (d *deployment) cpuFor(parts int, work func()) (used cpu) {
-	read := func() cpu { return cpu{cpuOf(d.control.PID), cpuOfTree(d, d.postgres.PID), cpuOf(d.consul.PID)} }
+	read := func() cpu { return cpu{CPUOf(d.control.PID), CPUOfFamily(d.postgres.PID), CPUOf(d.consul.PID)} }
 	before := read()
 	work()
 	for i, after := range read() {
 		used[i] = (after - before[i]) / time.Duration(parts)
-	}
-	return used
-}
-
-// cpuOf is 0 for a process that has ended, or has yet to start.
-func cpuOf(pid int) time.Duration {
-	// This is the clock that clock_getcpuclockid(3) gives.
-	var now unix.Timespec
-	if pid == 0 || unix.ClockGettime(int32(^pid<<3|2), &now) != nil {
-		return 0
-	}
-	return time.Duration(now.Nano())
-}
-
-// cpuOfTree takes in a process's children, living or not.
-func cpuOfTree(t testing.TB, pid int) time.Duration {
-	const tick = 10 * time.Millisecond
-	used := cpuOf(pid)
-	for _, path := range Must(filepath.Glob("/proc/[0-9]*/stat"))(t) {
-		text, _ := os.ReadFile(path)
-		// These follow the process's name, and begin with the third.
-		fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
-		switch self := Must(strconv.Atoi(filepath.Base(filepath.Dir(path))))(t); {
-		case len(fields) == 0:
-		case fields[1] == strconv.Itoa(pid):
-			used += cpuOf(self)
-		case self == pid:
-			used += time.Duration(Must(strconv.Atoi(fields[13]))(t)+Must(strconv.Atoi(fields[14]))(t)) * tick
-		}
 	}
 	return used
 }
