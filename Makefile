@@ -11,7 +11,7 @@ GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker soak fuzz schemathesis bench generate test-tools
+.PHONY: help build run test lint unit e2e firecracker soak fuzz schemathesis bench generate test-tools race-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,9 +50,12 @@ unit: test-tools ## Test each package, under the race detector, and gigabyte tra
 	$(GO_TEST) -run Memory ./gateway/egress
 
 # Under the detector, compressing snapshots would take most of the suite's time.
-e2e: test-tools ## Test a whole stack of its own, built with the race detector
+# This needs no tools, so it compiles while they are installed.
+race-build: build
 	go build -race -gcflags='github.com/klauspost/...=-race=false' -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
+
+e2e: test-tools race-build ## Test a whole stack of its own, built with the race detector
 	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 40m -parallel 3 -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host

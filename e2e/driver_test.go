@@ -185,6 +185,8 @@ func TestATaskThatIgnoresAStopIsKilled(t *testing.T) {
 }
 
 func TestABadTaskFailsWithTheCause(t *testing.T) {
+	t.Cleanup(func() { wantOnlyTheWarmPool(t) })
+	jobs := map[string]plainJob{}
 	for cause, config := range map[string]map[string]any{
 		`"pyhton" is not on`:   {"command": "pyhton"},
 		`"/no/where" is not a`: {"command": "true", "work_dir": "/no/where"},
@@ -194,9 +196,11 @@ func TestABadTaskFailsWithTheCause(t *testing.T) {
 		"resources.memory is":  {"command": "true", "memory_mb": 4096},
 		`is named "image"`:     {"command": "true", "image": "ubuntu"},
 	} {
-		t.Run(cause, func(t *testing.T) { Contains(t, "the events", history(runJob(t, config).await("dead")), cause) })
+		jobs[cause] = runJob(t, config)
 	}
-	wantOnlyTheWarmPool(t)
+	for cause, job := range jobs {
+		Contains(t, "the events", history(job.await("dead")), cause)
+	}
 }
 
 func TestExecReachesAClaimedSlotAndNoWarmOne(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 )
 
 func TestPortConnections(t *testing.T) {
+	t.Parallel()
 	id := createServing(t)
 	url := Must(client.ExposePort(t.Context(), id, webPort, api.ExposePort{Public: true}))(t).URL
 
@@ -136,12 +137,15 @@ func TestPortConnections(t *testing.T) {
 			return err
 		})
 	})
+}
 
-	t.Run("a gateway's death breaks connections, and the next is made", func(t *testing.T) {
-		conn := dialPort(t, client, id, echoPort)
-		kill(t, pidOf(t, stack.Gateway))
-		wantCut(t, "the connection", conn)
-		Contains(t, "the next request", page(t, url), "GET / ")
-		awaitHealthy(t)
-	})
+func TestAGatewaysDeathBreaksAPortsConnectionsAndTheNextIsMade(t *testing.T) {
+	id := createServing(t)
+	url := Must(client.ExposePort(t.Context(), id, webPort, api.ExposePort{Public: true}))(t).URL
+	Contains(t, "the first request", page(t, url), "GET / ")
+	conn := dialPort(t, client, id, echoPort)
+	kill(t, pidOf(t, stack.Gateway))
+	wantCut(t, "the connection", conn)
+	Contains(t, "the next request", page(t, url), "GET / ")
+	awaitHealthy(t)
 }
