@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -40,13 +41,24 @@ const plannedAnew = pgx.QueryExecModeCacheDescribe
 type Store struct{ db *pgxpool.Pool }
 
 // Open connects and applies any pending migration. Replicas may do so at once.
-func Open(ctx context.Context, url string) (*Store, error) {
+func Open(ctx context.Context, url string) (*Store, error) { return open(ctx, url, false) }
+
+// OpenWarm is Open for a server. It keeps every connection open, since making one
+// costs more than a create does, and a burst would make them all at once.
+func OpenWarm(ctx context.Context, url string) (*Store, error) { return open(ctx, url, true) }
+
+func open(ctx context.Context, url string, warm bool) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, err
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 16
+	}
+	if warm && !strings.Contains(url, "pool_min_conns") {
+		config.MinConns = config.MaxConns
+		// Opened together, they would otherwise all be renewed together.
+		config.MaxConnLifetimeJitter = cmp.Or(config.MaxConnLifetimeJitter, config.MaxConnLifetime)
 	}
 	db, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

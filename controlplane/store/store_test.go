@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -144,4 +145,17 @@ func TestAnOutageIsRetryable(t *testing.T) {
 		_, err := s.Authenticate(t.Context(), keyPrefix+"key")
 		Equal(t, "the code of "+err.Error(), api.CodeOf(err), api.CodeUnavailable)
 	}
+}
+
+func TestAServerOpensItsConnectionsAhead(t *testing.T) {
+	t.Parallel()
+	url, _ := startPostgres(t)
+	s := Must(OpenWarm(t.Context(), url+"&pool_max_conns=5"))(t)
+	t.Cleanup(s.Close)
+	Eventually(t, func() error {
+		if idle := s.db.Stat().IdleConns(); idle != 5 {
+			return fmt.Errorf("%d connections are ready", idle)
+		}
+		return nil
+	})
 }

@@ -191,7 +191,7 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	records, err := store.Open(ctx, url)
+	records, err := store.OpenWarm(ctx, url)
 	if err != nil {
 		return err
 	}
