@@ -68,7 +68,7 @@ func BenchmarkGateway(b *testing.B) {
 	b.Cleanup(func() { Check(b, up("--sandbox-mbps", strconv.Itoa(upstream.DefaultMegabits))) })
 	secret := store(b, client, api.Owner{}, "load", boundTo(loadHost))
 	serveLoad(secret)
-	proxies := []proxy{startNginx(b, secret), sandboxGateway(b)}
+	proxies := []proxy{startNginx(b, secret), sandboxGateway(b), startBareProxy(b, secret)}
 	awaitPool(b, "base", func(pool api.Pool) bool { return pool.Warm == baseWarm && pool.Starting == 0 })
 
 	small, large := load{connections: 32, replyBytes: 1 << 10}, load{connections: 4, replyBytes: 16 << 20}
@@ -83,6 +83,7 @@ func BenchmarkGateway(b *testing.B) {
 			r.cpu.Seconds()*1e6/r.requests, r.recordCPU.Seconds()*1e6/r.requests, d.perSecond()*megabytes, d.cpu.Seconds()*1e6/(d.requests*megabytes))
 	}
 	Check(b, table.Flush())
+	fmt.Printf("\n%s serves %.2f of nginx's requests.\n", proxies[2].name, requests[2].perSecond()/requests[0].perSecond())
 	printRatios(
 		atLeast(0.5, "requests against nginx", requests[1].perSecond()/requests[0].perSecond()),
 		atLeast(0.5, "the same, until all are in PostgreSQL", requests[1].sustained()/requests[0].sustained()),

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,6 +45,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if dir := os.Getenv(bareProxyEnv); dir != "" {
+		log.Fatal(serveBareProxy(dir))
+	}
 	code, err := withStack(m.Run)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
