@@ -185,9 +185,7 @@ func TestATaskThatIgnoresAStopIsKilled(t *testing.T) {
 }
 
 func TestABadTaskFailsWithTheCause(t *testing.T) {
-	t.Cleanup(func() { wantOnlyTheWarmPool(t) })
-	jobs := map[string]plainJob{}
-	for cause, config := range map[string]map[string]any{
+	configs := map[string]map[string]any{
 		`"pyhton" is not on`:   {"command": "pyhton"},
 		`"/no/where" is not a`: {"command": "true", "work_dir": "/no/where"},
 		`no template "ubuntu"`: {"command": "true", "template": "ubuntu"},
@@ -195,12 +193,18 @@ func TestABadTaskFailsWithTheCause(t *testing.T) {
 		"must be a whole":      {"command": "true", "vcpus": 0.5},
 		"resources.memory is":  {"command": "true", "memory_mb": 4096},
 		`is named "image"`:     {"command": "true", "image": "ubuntu"},
-	} {
-		jobs[cause] = runJob(t, config)
 	}
-	for cause, job := range jobs {
-		Contains(t, "the events", history(job.await("dead")), cause)
-	}
+	// The subtest's end purges its jobs.
+	t.Run("side by side", func(t *testing.T) {
+		jobs := map[string]plainJob{}
+		for cause, config := range configs {
+			jobs[cause] = runJob(t, config)
+		}
+		for cause, job := range jobs {
+			Contains(t, "the events", history(job.await("dead")), cause)
+		}
+	})
+	wantOnlyTheWarmPool(t)
 }
 
 func TestExecReachesAClaimedSlotAndNoWarmOne(t *testing.T) {
