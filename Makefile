@@ -1,5 +1,5 @@
 # Whatever needs root gets it through sudo; the build itself never does.
-KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED,YURT_TEST_SOAK
+KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED,YURT_TEST_SOAK,YURT_TEST_FLEET
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 
@@ -11,7 +11,7 @@ GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker soak fuzz schemathesis bench generate test-tools race-build
+.PHONY: help build run test lint unit e2e firecracker fleet soak fuzz schemathesis bench generate test-tools race-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,7 +46,7 @@ lint: test-tools ## Run the linters, and check that generated code is current
 	go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it
-	$(GO_TEST) -race -p 1 $$(go list ./... | grep -v '/e2e$$\|/e2e/firecracker')
+	$(GO_TEST) -race -p 1 $$(go list ./... | grep -Ev '/e2e(/(firecracker|fleet|dist|image))?$$')
 	$(GO_TEST) -run Memory ./gateway/egress
 
 # Under the detector, compressing snapshots would take most of the suite's time.
@@ -61,6 +61,11 @@ e2e: test-tools race-build ## Test a whole stack of its own, built with the race
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
+
+fleet: export YURT_TEST_FLEET := 1
+fleet: test-tools ## Test two hosts and two control planes, the packages, and the Terraform and Packer files
+	bin/yurt setup --for fleet
+	$(GO_TEST) -p 1 -timeout 40m -v ./terraform/... ./packer/... ./e2e/dist ./e2e/fleet
 
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
