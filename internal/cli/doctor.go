@@ -110,13 +110,13 @@ func (a *app) setup() *cobra.Command {
 		Short: "Install the programs that the local stack needs, and build the guest's images",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			wanted, ok := map[string]setup.Purpose{"run": setup.Run, "bench": setup.Bench, "test": setup.Test, "soak": setup.Test}[purpose]
+			wanted, ok := map[string]setup.Purpose{"run": setup.Run, "bench": setup.Bench, "test": setup.Test, "soak": setup.Test, "fleet": setup.Fleet}[purpose]
 			if !ok {
-				return fmt.Errorf("--for is %q, and must be run, bench, test or soak", purpose)
+				return fmt.Errorf("--for is %q, and must be run, bench, test, soak or fleet", purpose)
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
-			missing := slices.DeleteFunc(map[string][]image.Fixture{"test": {image.Toolbox}, "soak": {image.Toolbox, image.Docker, image.Browser}}[purpose], image.Fixture.Cached)
+			missing := slices.DeleteFunc(map[string][]image.Fixture{"test": {image.Toolbox}, "fleet": {image.Toolbox}, "soak": {image.Toolbox, image.Docker, image.Browser}}[purpose], image.Fixture.Cached)
 			if !setup.Pending(wanted) && image.Cached() && len(missing) == 0 {
 				return nil
 			}
@@ -139,6 +139,6 @@ func (a *app) setup() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&purpose, "for", "run", "run, or bench, test or soak for their tools as well")
+	command.Flags().StringVar(&purpose, "for", "run", "run, or bench, test, soak or fleet for their tools as well")
 	return command
 }

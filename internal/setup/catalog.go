@@ -114,6 +114,26 @@ var catalog = []tool{
 		// 4.09 silently cuts long listings short.
 		routes: []route{conda("seaweedfs=4.18")},
 	},
+	{
+		name: "terraform", programs: []string{"terraform"}, purpose: Test, vet: vetTerraform,
+		routes: []route{
+			conda("terraform=1.15.5"),
+			hashicorpRelease("terraform", "1.15.5", "702b2136af6728c8ff037f843dd2dbce2b7ad88786b7381d1d72aefa250f601c"),
+		},
+	},
+	terraformProvider(Test, "vault", "5.9.0"),
+	terraformProvider(Test, "consul", "2.23.0"),
+
+	terraformProvider(Fleet, "aws", "6.46.0"),
+	// Debian's has the QEMU and Amazon builders built in. Later ones download them.
+	fromApt(Fleet, "packer", "packer"),
+	fromApt(Fleet, "jq", "jq"), // this and the next two are for a fleet's boot scripts
+	fromApt(Fleet, "curl", "curl"),
+	fromApt(Fleet, "openssl", "openssl"),
+	{
+		name: "postgresql-client", programs: []string{"pg_dump", "pg_restore"}, purpose: Fleet,
+		routes: []route{apt{"postgresql-client"}, conda("postgresql")},
+	},
 }
 
 func fromApt(p Purpose, program, pkg string) tool {

@@ -34,7 +34,7 @@ func (m *machine) check(p Purpose) []Finding {
 
 // fix says how to get t, including whatever would make `yurt setup` pass it by.
 func (m *machine) fix(t tool, p Purpose) string {
-	const fix = "run `yurt setup`"
+	fix := "run `" + t.purpose.command() + "`"
 	if obstacle := m.obstacle(t, p); obstacle != "" {
 		return fmt.Sprintf("%s, then %s", obstacle, fix)
 	}

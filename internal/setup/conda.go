@@ -27,11 +27,7 @@ func (c conda) install(ctx context.Context, in *installer, t tool) error {
 		return errors.Join(err, os.RemoveAll(prefix))
 	}
 	for _, program := range t.programs {
-		link := filepath.Join(in.scratchDir(), program+".link")
-		if err := os.Symlink(filepath.Join(prefix, "bin", program), link); err != nil {
-			return err
-		}
-		if err := in.publish(link, program); err != nil {
+		if err := in.publishLink(filepath.Join(prefix, "bin", program), program); err != nil {
 			return err
 		}
 	}

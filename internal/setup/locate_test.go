@@ -72,11 +72,12 @@ func TestKeyringIsAFile(t *testing.T) {
 }
 
 func TestPurposes(t *testing.T) {
-	f := newFixture(t, catalogued("nomad"), catalogued("runc"), catalogued("shellcheck"))
+	f := newFixture(t, catalogued("nomad"), catalogued("runc"), catalogued("shellcheck"), catalogued("packer"))
 	for purpose, want := range map[Purpose][]string{
 		Run:   {"nomad"},
 		Bench: {"nomad", "runc"},
 		Test:  {"nomad", "runc", "shellcheck"},
+		Fleet: {"nomad", "runc", "shellcheck", "packer"},
 	} {
 		var got []string
 		for _, finding := range f.check(purpose) {

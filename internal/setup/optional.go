@@ -18,7 +18,7 @@ func (m *machine) obstacle(t tool, p Purpose) string {
 	case !t.optional():
 		return ""
 	// Tests nest the hypervisor inside an emulated CPU that has the extensions.
-	case t.needsVirtualization && p != Test && !m.hasVirtualization():
+	case t.needsVirtualization && !p.includes(Test) && !m.hasVirtualization():
 		return "use a machine with hardware virtualization (the vmx or svm CPU flag)"
 	case m.noDownloads:
 		return "unset YURT_NO_DOWNLOADS"

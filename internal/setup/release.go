@@ -18,6 +18,8 @@ const (
 	optionalPatience = 5 * time.Second
 )
 
+var errNoDownloads = errors.New("turned off by YURT_NO_DOWNLOADS")
+
 // A release is an archive, zip or gzipped tar, published by a tool's makers.
 type release struct {
 	url     string
@@ -29,7 +31,7 @@ func (r release) String() string { return r.url }
 
 func (release) unavailable(m *machine) error {
 	if m.noDownloads {
-		return errors.New("turned off by YURT_NO_DOWNLOADS")
+		return errNoDownloads
 	}
 	if runtime.GOARCH != "amd64" {
 		return errors.New("built for x86-64 only")

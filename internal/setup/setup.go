@@ -16,15 +16,19 @@ import (
 // Purpose is what the machine is being set up to do.
 type Purpose int
 
-// Test includes Run and Bench; Bench includes Run.
+// Each includes those before it.
 const (
 	Run Purpose = iota
-	Test
 	Bench
+	Test
+	Fleet
 )
 
-func (p Purpose) includes(other Purpose) bool {
-	return p == other || p == Test || other == Run
+func (p Purpose) includes(other Purpose) bool { return p >= other }
+
+// command is what installs p's tools.
+func (p Purpose) command() string {
+	return "yurt setup" + [...]string{Bench: " --for bench", Test: " --for test", Fleet: " --for fleet"}[p]
 }
 
 // ToolsDir is where programs that apt does not manage are installed, each as bin/<name>.

@@ -52,6 +52,15 @@ func (in *installer) publish(staged, program string) error {
 	return os.Rename(staged, filepath.Join(in.binDir(), program))
 }
 
+// publishLink makes bin/<program> a link to target.
+func (in *installer) publishLink(target, program string) error {
+	link := filepath.Join(in.scratchDir(), program+".link")
+	if err := os.Symlink(target, link); err != nil {
+		return err
+	}
+	return in.publish(link, program)
+}
+
 // mkdirPublic is MkdirAll without regard to the umask. Directories that already
 // exist are someone else's choice, and keep their modes.
 func mkdirPublic(dir string) error {

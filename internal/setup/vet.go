@@ -70,10 +70,20 @@ func vetNode(path string) error {
 	return err
 }
 
+// vetTerraform wants write-only arguments, which keep secrets out of the state.
+func vetTerraform(path string) error {
+	banner, err := ask(path, "-version")
+	if words := strings.Fields(banner); err == nil && (len(words) < 2 || semver.Compare(words[1], "v1.11.0") < 0) {
+		err = errors.New("Terraform is older than 1.11")
+	}
+	return err
+}
+
 func ask(program, flag string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, flag)
+	cmd.Env = append(cmd.Environ(), "CHECKPOINT_DISABLE=1") // or Terraform asks its makers for news
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if err != nil {
