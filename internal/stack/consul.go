@@ -9,20 +9,11 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 
-	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/setup"
+	"github.com/yurt-sandbox/yurt/terraform/platform/policies"
 )
 
-const consulRead = `node_prefix "" { policy = "read" }
-service_prefix "" { policy = "read" }`
-
-var consulPolicies = map[string]string{
-	Control:             consulRead,
-	operatorTokenHolder: consulRead,
-	Host: fmt.Sprintf(`service %q { policy = "write" }
-service %q { policy = "write" }
-node %q { policy = "read" }`, hostapi.HostService, hostapi.PoolService, hostName),
-}
+var consulPolicies = map[string]string{Control: policies.ConsulReader, operatorTokenHolder: policies.ConsulReader, Host: policies.ConsulHost}
 
 func (l *launch) startConsul(ctx context.Context) error {
 	modern, err := consulHasGRPCTLS(ctx)
@@ -68,12 +59,12 @@ func (l *launch) startConsul(ctx context.Context) error {
 
 func (l *launch) ensureConsulToken(ctx context.Context, acl *consul.ACL, holder, rules string) error {
 	options := new(consul.WriteOptions).WithContext(ctx)
-	policies, _, err := acl.PolicyList(new(consul.QueryOptions).WithContext(ctx))
+	written, _, err := acl.PolicyList(new(consul.QueryOptions).WithContext(ctx))
 	if err != nil {
 		return err
 	}
 	policy, save := &consul.ACLPolicy{Name: "yurt-" + holder, Rules: rules}, acl.PolicyCreate
-	for _, existing := range policies {
+	for _, existing := range written {
 		if existing.Name == policy.Name {
 			policy.ID, save = existing.ID, acl.PolicyUpdate
 		}

@@ -5,4 +5,3 @@ path "auth/token/lookup-self" {
 path "auth/token/renew-self" {
   capabilities = ["update"]
 }
-[[- /* The including line supplies the last line end. */ -]]

@@ -1,0 +1,20 @@
+resource "consul_acl_policy" "service" {
+  for_each = { control = "reader", host = "host" }
+
+  name  = "yurt-${each.key}"
+  rules = file("${path.module}/policies/consul-${each.value}.hcl")
+}
+
+resource "consul_acl_token" "service" {
+  for_each = consul_acl_policy.service
+
+  description = each.value.name
+  policies    = [each.value.name]
+}
+
+# These are the only secrets in the state: the provider has no ephemeral way to read them.
+data "consul_acl_token_secret_id" "service" {
+  for_each = consul_acl_token.service
+
+  accessor_id = each.value.id
+}
