@@ -37,6 +37,9 @@ func (s *Service) compareHost(ctx context.Context, host string) error {
 		slot, present := held[placement.ID]
 		delete(held, placement.ID)
 		switch {
+		case placement.State == api.StateFailed && slot.State == hostapi.SlotClaimed && placement.Placed:
+			// Its host was lost and has returned. The VM is stopped and kept, for a wake to find.
+			errs = append(errs, s.fleet.Slots(host).SetPaused(ctx, hostapi.Pause{Sandbox: placement.Sandbox, Step: placement.Step, Paused: true}))
 		case placement.State == api.StateFailed && slot.State == hostapi.SlotClaimed:
 			// The create was given up without hearing that its claim had landed.
 			errs = append(errs, s.fleet.Slots(host).Release(ctx, placement.Sandbox))

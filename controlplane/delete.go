@@ -77,19 +77,37 @@ func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
 		// If its host is slow, the VM may be running on, so its network is closed meanwhile.
 		defer time.AfterFunc(slowRelease, func() { s.repair(row.ID) }).Stop()
 	}
-	if err := s.detachVolumes(ctx, row); err != nil {
+	if err := s.takeOffHost(ctx, row); err != nil {
 		return err
-	}
-	if row.Host != "" {
-		if err := s.persist(ctx, row.Host, hostTimeout, "the deletion is recorded, and will be finished", func(ctx context.Context) error {
-			return s.fleet.Slots(row.Host).Release(ctx, row.Ref())
-		}); err != nil {
-			return err
-		}
 	}
 	if err := s.store.MarkDeleted(ctx, row.ID); err != nil {
 		return err
 	}
 	s.leaveVault(ctx, row)
 	return nil
+}
+
+// takeOffHost leaves a lost host to end its copy when it returns. It waits out the lease only
+// if that copy could reach anything, or has volumes that the host's return would save.
+func (s *Service) takeOffHost(ctx context.Context, row store.Sandbox) error {
+	if row.Host == "" {
+		return nil
+	}
+	if host, _ := s.fleet.Host(row.Host); host.Lost {
+		if row.Network == nil && len(row.Mounts) == 0 {
+			return nil
+		}
+		switch gone, err := s.outwaitLease(ctx, row); {
+		case gone && len(row.Mounts) > 0:
+			return s.store.NoteEvent(ctx, row.ID, "its volumes are as they were last stored: "+errHostGone.Error())
+		case gone || err != nil:
+			return err
+		}
+	}
+	if err := s.detachVolumes(ctx, row); err != nil {
+		return err
+	}
+	return s.persist(ctx, row.Host, hostTimeout, "the deletion is recorded, and will be finished", func(ctx context.Context) error {
+		return s.fleet.Slots(row.Host).Release(ctx, row.Ref())
+	})
 }

@@ -40,16 +40,19 @@ func (d delivery) ended() bool { return d.state.Sandbox.ID == "" }
 
 // deliver sends a sandbox's current egress to its gateway, and repeats until the deadline.
 func (s *Service) deliver(ctx context.Context, id string, deadline time.Time, guestWait time.Duration) (d delivery, err error) {
-	for {
+	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(ctx, max(time.Until(deadline), guestWait+gatewayPatience))
 		if d.row, err = s.store.Egress(attempt, id); err == nil {
 			wanted := egressOf(d.row)
 			wanted.GuestWait = guestWait
-			d.state, err = s.fleet.Gateway(d.row.Host).Enforce(attempt, wanted)
+			d.state, err = s.enforce(attempt, d.row.Host, wanted)
 		}
 		cancel()
 		if err == nil || errors.Is(err, store.ErrNotFound) || vmEnded(err) {
 			break
+		}
+		if first && errors.Is(err, errUnleased) {
+			continue
 		}
 		if time.Now().After(deadline) || !beacon.Sleep(ctx, 100*time.Millisecond) {
 			return d, err
@@ -61,6 +64,18 @@ func (s *Service) deliver(ctx context.Context, id string, deadline time.Time, gu
 	}
 	return d, nil
 }
+
+// enforce fails once for a gateway that had no lease. The policy must then be read again,
+// since it may be that of a sandbox that has left the host meanwhile.
+func (s *Service) enforce(ctx context.Context, host string, wanted hostapi.Egress) (hostapi.Enforced, error) {
+	state, err := s.fleet.Gateway(host).Enforce(ctx, wanted)
+	if state.Unleased {
+		err = cmp.Or(s.leaseNow(ctx, host), errUnleased)
+	}
+	return state, err
+}
+
+var errUnleased = errors.New("the gateway had no lease")
 
 func (s *Service) undelivered(d delivery, err error, advice string) error {
 	s.log.Warn("cannot enforce a sandbox's policy", "sandbox", d.row.ID, "error", err)
@@ -89,7 +104,7 @@ func (s *Service) grant(ctx context.Context, d delivery) bool {
 	}
 	wanted := egressOf(d.row)
 	wanted.Grant = grant.Reveal()
-	state, err := s.fleet.Gateway(d.row.Host).Enforce(ctx, wanted)
+	state, err := s.enforce(ctx, d.row.Host, wanted)
 	return err == nil && !state.NeedsGrant
 }
 

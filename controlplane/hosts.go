@@ -41,7 +41,7 @@ func (s *Service) persist(ctx context.Context, host string, limit time.Duration,
 		if failing.IsZero() {
 			failing = time.Now()
 		}
-		if time.Since(began) >= limit || time.Since(failing) > hostPatience || !beacon.Sleep(ctx, 100*time.Millisecond) {
+		if known, _ := s.fleet.Host(host); known.Lost || time.Since(began) >= limit || time.Since(failing) > hostPatience || !beacon.Sleep(ctx, 100*time.Millisecond) {
 			s.log.Warn("a call to a host failed", "host", host, "error", err)
 			return hostFailure(host, err, advice)
 		}

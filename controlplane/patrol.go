@@ -42,11 +42,11 @@ func (s *Service) newPatrol(term context.Context) *patrol {
 	return p
 }
 
-// round passes over a host that has left, which is due again when it joins. It does visit one
+// round passes over a host that has left or is lost, which is due again when it joins. It does visit one
 // that Consul calls unhealthy, since that is about the host's service and its gateway may be serving.
 func (p *patrol) round(name string, visit func(context.Context, string) error) *round {
 	return newRound(name, p.log, func(ctx context.Context, host string) error {
-		if _, known := p.fleet.Host(host); !known {
+		if found, known := p.fleet.Host(host); !known || found.Lost {
 			return nil
 		}
 		return visit(ctx, host)
@@ -114,7 +114,7 @@ func (p *patrol) watchHost(ctx context.Context, host fleet.Host) {
 
 // forgetIfGone keeps a long term from holding on to every host that the fleet has had.
 func (p *patrol) forgetIfGone(host string) {
-	if _, known := p.fleet.Host(host); known {
+	if found, known := p.fleet.Host(host); known && !found.Lost {
 		return
 	}
 	p.copies.set(host, nil)

@@ -96,7 +96,7 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 		"a snapshot is deleted":     {sql(`DELETE FROM snapshots WHERE sandbox_id = $1`), func(s subject) bool { return !s.Holds("snap" + s.id) }},
 		"a create is forgotten":     {sql(`DELETE FROM sandboxes WHERE id = $1`), released},
 		"a sandbox leaves its host": {sql(`UPDATE sandboxes SET state = 'suspended', host = '' WHERE id = $1`), released},
-		"a sandbox is given up":     {sql(`UPDATE sandboxes SET state = 'failed' WHERE id = $1`), released},
+		"a create is given up":      {sql(`UPDATE sandboxes SET state = 'failed', slot_job = '' WHERE id = $1`), released},
 		"a network changes":         {sql(`UPDATE sandboxes SET network_version = 9 WHERE id = $1`), enforced},
 		"a project's ceiling changes": {
 			func(s subject) error { return records.SetCeiling(ctx, &api.Ceiling{}, store.Change{Tenant: s.Tenant}) }, enforced,
@@ -146,7 +146,7 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 	}
 
 	catalog := pool.NewCatalog(Must(nomad.NewClient(&nomad.Config{Address: cluster.Nomad.URL}))(t), discard)
-	service := New(ctx, Config{Store: records, Fleet: fleet.New(registry, cluster.Control, discard), Pools: catalog, Log: discard})
+	service := New(ctx, Config{Store: records, Fleet: fleet.New(fleet.InConsul(registry, discard), cluster.Control), Pools: catalog, Log: discard})
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(service.Run)
@@ -217,7 +217,7 @@ func TestAHostStaysDueUntilAVisitSucceeds(t *testing.T) {
 func TestAHostThatHasLeftIsForgotten(t *testing.T) {
 	left, leave := context.WithCancel(t.Context())
 	leave()
-	p := (&Service{fleet: fleet.New(nil, "", discard), log: discard}).newPatrol(t.Context())
+	p := (&Service{fleet: fleet.New(nil, ""), log: discard}).newPatrol(t.Context())
 	for _, host := range []string{"gone", "other"} {
 		p.copies.set(host, []string{"shared", "only on " + host})
 		p.inventories.Store(host, uint64(1))

@@ -62,7 +62,7 @@ func (s *Service) place(ctx context.Context, row *store.Sandbox, snapshot *store
 	}
 	if row.Host = s.warmest(row.Pool); snapshot != nil {
 		_, suits := slices.BinarySearch(suitable, snapshot.Host)
-		if holder, _ := s.fleet.Host(snapshot.Host); suits && holder.Healthy {
+		if holder, _ := s.fleet.Host(snapshot.Host); suits && holder.Open() {
 			row.Host = holder.Name
 		}
 	}

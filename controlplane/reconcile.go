@@ -26,6 +26,10 @@ func (s *Service) Run() {
 	defer background.Wait()
 	background.Go(func() { s.fleet.Watch(s.life) })
 	background.Go(func() { s.pools.Watch(s.life) })
+	if s.nodes != nil {
+		background.Go(func() { s.nodes.Watch(s.life, s.fleet.SetDraining) })
+	}
+	background.Go(func() { s.repeat(s.life, "renew hosts' leases", time.Second, nil, s.newLandlord().pass) })
 	background.Go(func() { s.repeat(s.life, "end revoked keys' requests", revocationInterval, nil, s.endRevokedRequests) })
 	var nudged beacon.Beacon
 	for {
@@ -59,6 +63,10 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	duties.Go(func() { s.repeat(ctx, "collect slots' jobs", 500*time.Millisecond, nil, refiller.Collect) })
 	duties.Go(func() { s.repeat(ctx, "resume transitions", time.Second, nil, s.resumeInterrupted) })
 	duties.Go(func() { s.repeat(ctx, "expire sandboxes", time.Second, nil, s.expireSandboxes) })
+	if s.nodes != nil {
+		duties.Go(func() { s.repeat(ctx, "empty hosts", 500*time.Millisecond, nil, s.newEvacuator().pass) })
+	}
+	duties.Go(func() { s.repeat(ctx, "forget hosts", time.Minute, nil, s.forgetDeparted) })
 	duties.Go(func() { s.fleet.EachHost(ctx, p.watchHost) })
 	duties.Go(func() { s.repeat(ctx, "compare hosts", 2*time.Second, nil, p.pass(p.readChanges, p.slots, p.caches)) })
 	duties.Go(func() { s.repeat(ctx, "compare gateways", time.Second, nil, p.pass(p.readChanges, p.gateways)) })

@@ -89,11 +89,11 @@ func (s *search) tryHosts(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, share := range s.fleet.Pick(s.row.Pool, hostsPerRound) {
-		if share.Warm == 0 || share.Host == tried {
+	for _, host := range s.fleet.Candidates(s.row.Pool, hostsPerRound) {
+		if host == tried {
 			continue
 		}
-		if moved, err := s.retarget(ctx, share.Host); !moved {
+		if moved, err := s.retarget(ctx, host); !moved {
 			return err
 		}
 		if done, err := s.claim(ctx); done {
@@ -173,7 +173,7 @@ func (s *search) start(ctx context.Context, slot hostapi.Slot) error {
 func (s *search) hopeless(ctx context.Context) error {
 	if api.CodeOf(s.obstacle) == api.CodeDiskFull && !slices.ContainsFunc(s.fleet.Hosts(), func(host fleet.Host) bool {
 		allowed := s.row.Shape.Hosts == "" || slices.Contains(strings.Split(s.row.Shape.Hosts, ","), host.Name)
-		return allowed && host.Healthy && !slices.Contains(s.fullHosts, host.Name)
+		return allowed && host.Open() && !slices.Contains(s.fullHosts, host.Name)
 	}) {
 		return s.obstacle
 	}

@@ -3,6 +3,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/drain"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
@@ -24,15 +26,17 @@ import (
 
 // Service does the work behind every API.
 type Service struct {
-	store          *store.Store
-	fleet          *fleet.Fleet
-	pools          *pool.Catalog
-	vault          *vaultinject.Keeper
-	upstream       *upstream.Network
-	vaultWrites    *semaphore.Weighted
-	auditRetention time.Duration
-	retention      store.Retention
-	log            *slog.Logger
+	store              *store.Store
+	fleet              *fleet.Fleet
+	pools              *pool.Catalog
+	nodes              *drain.Watcher
+	lease, hostSilence time.Duration
+	vault              *vaultinject.Keeper
+	upstream           *upstream.Network
+	vaultWrites        *semaphore.Weighted
+	auditRetention     time.Duration
+	retention          store.Retention
+	log                *slog.Logger
 	// life ends with the replica. Work that must outlast its request runs under it.
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
@@ -50,7 +54,11 @@ type Config struct {
 	Store *store.Store
 	Fleet *fleet.Fleet
 	Pools *pool.Catalog
-	Vault *vaultinject.Keeper
+	// Nodes is nil where there is no Nomad.
+	Nodes *drain.Watcher
+	// These are DefaultLease and DefaultHostSilence if they are zero.
+	Lease, HostSilence time.Duration
+	Vault              *vaultinject.Keeper
 	// Upstream is the way to registries.
 	Upstream *upstream.Network
 	// AuditRetention is how long audit events are kept. Zero is for ever.
@@ -65,7 +73,8 @@ func New(ctx context.Context, config Config) *Service {
 	return &Service{
 		store: config.Store, fleet: config.Fleet, pools: config.Pools, vault: config.Vault, vaultWrites: semaphore.NewWeighted(maxVaultWrites),
 		auditRetention: config.AuditRetention, retention: config.Retention, log: config.Log, life: ctx,
-		previews: config.Previews, upstream: config.Upstream,
+		previews: config.Previews, upstream: config.Upstream, nodes: config.Nodes,
+		lease: cmp.Or(config.Lease, DefaultLease), hostSilence: cmp.Or(config.HostSilence, DefaultHostSilence),
 	}
 }
 

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -53,7 +54,13 @@ func (s *Service) unpark(ctx context.Context, sandbox hostapi.Sandbox, reason st
 }
 
 func (s *Service) finishSuspend(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
-	snapshot, err := s.storeStep(ctx, row, true)
+	var snapshot store.Snapshot
+	var err error
+	if row.Plan.Before == api.StateFailed {
+		snapshot, err = s.storeRemains(ctx, row)
+	} else {
+		snapshot, err = s.storeStep(ctx, row, true)
+	}
 	switch code := api.CodeOf(err); {
 	case errors.Is(err, store.ErrConflict) || code == api.CodeStaleGeneration:
 		return row, store.ErrConflict
@@ -75,7 +82,7 @@ func (s *Service) finishSuspend(ctx context.Context, row store.Sandbox) (store.S
 
 	reason := row.Reason
 	if snapshot.Class == "" && row.Source == "" {
-		if !row.Plan.DiskOnly {
+		if !row.Plan.DiskOnly && row.Plan.Before != api.StateFailed {
 			reason += "; its agent did not answer, so its processes were ended"
 		}
 		if snapshot.Unflushed {
@@ -88,6 +95,19 @@ func (s *Service) finishSuspend(ctx context.Context, row store.Sandbox) (store.S
 	}
 	s.release(row.Host, row.Ref())
 	return suspended, nil
+}
+
+// storeRemains is storeStep for a failed sandbox. That has its memory too if its host was only out of reach.
+func (s *Service) storeRemains(ctx context.Context, row store.Sandbox) (store.Snapshot, error) {
+	if gone, err := s.outwaitLease(ctx, row); gone || err != nil {
+		return store.Snapshot{}, cmp.Or(err, errHostGone)
+	}
+	snapshot, err := s.storeStep(ctx, row, true)
+	if api.CodeOf(err) == api.CodeSandboxNotRunning && !row.Plan.DiskOnly {
+		row.Plan.DiskOnly = true
+		return s.storeStep(ctx, row, true)
+	}
+	return snapshot, err
 }
 
 // storeStep stops the VM, and makes its volumes durable, and with whole the rest of it.

@@ -59,7 +59,7 @@ func (s *sweeper) collectionOf(host fleet.Host) *collection {
 func (s *sweeper) sweep(ctx context.Context) (err error) {
 	if time.Now().After(s.nextSearch) {
 		var searched int
-		searched, err = s.store.DoomUnreferenced(ctx)
+		searched, err = s.store.DoomUnreferenced(ctx, s.retention.Deleted)
 		s.nextSearch = time.Now().Add(min(time.Duration(searched)*restPerSnapshot, sweepEvery))
 	}
 	hosts := slices.DeleteFunc(slices.Clone(s.fleet.Hosts()), func(host fleet.Host) bool { return !host.Healthy })

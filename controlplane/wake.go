@@ -51,11 +51,17 @@ func (s *Service) beginNewVM(ctx context.Context, row store.Sandbox, reason stri
 	failed := row.State == api.StateFailed
 	switch {
 	case row.State.HasVM() || failed && row.SlotJob != "":
-		plan.DiskOnly, plan.OrDisk = failed || plan.Wake.Boot && source == "", true
+		if failed {
+			if err := s.checkRescue(ctx, row, *plan.Wake, source); err != nil {
+				return row, err
+			}
+		}
+		plan.DiskOnly, plan.OrDisk = plan.Wake.Boot && source == "", true
 		return s.beginSuspend(ctx, row, reason, plan, source)
 	case failed || row.State == api.StateSuspended:
 		next := row
-		plan.Before, plan.Wake.Rewind = row.State, plan.Wake.Rewind || failed
+		plan.Before, plan.Kept = row.State, row.Plan.Kept
+		plan.Wake.Rewind = plan.Wake.Rewind || failed && !plan.Kept
 		next.Step, next.Source, next.Plan, next.Reason = row.Step+1, source, plan, reason
 		return s.beginRestore(ctx, row, next)
 	default:

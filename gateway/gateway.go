@@ -68,6 +68,8 @@ func Run(ctx context.Context, config Config) error {
 	mux.HandleFunc(hostapi.RelayPattern, guests.relay)
 	mux.HandleFunc(hostapi.PortPattern, guests.port)
 	policies := &policies{services: services, guests: guests}
+	policies.lease = newLease(policies.closeAll)
+	hostapi.RouteLeaser(mux, policies.lease)
 	hostapi.RouteGateway(mux, policies)
 	hostapi.RouteWatcher(mux, policies)
 	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), mux, config.Log)

@@ -17,6 +17,7 @@ import (
 type policies struct {
 	services egress.Services
 	guests   *guests
+	lease    *lease
 	// known maps a sandbox's id to its *network.
 	known sync.Map
 	// orders counts the calls to Enforce, so that a watch sees a change that has been undone.
@@ -58,6 +59,11 @@ func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.
 	}
 	stored, _ := p.known.LoadOrStore(wanted.Sandbox.ID, &network{sandbox: wanted.Sandbox})
 	n := stored.(*network)
+	// Only now that the network is known, so that a lapse is either seen here or closes it.
+	if !p.lease.held() {
+		p.close(n)
+		return hostapi.Enforced{Unleased: true}, nil
+	}
 	if n.sandbox.Generation > wanted.Sandbox.Generation {
 		return hostapi.Enforced{}, stale(wanted.Sandbox)
 	}
@@ -132,6 +138,16 @@ func (p *policies) close(n *network) {
 	}
 	n.closed = true
 	p.known.CompareAndDelete(n.sandbox.ID, n)
+}
+
+// closeAll does not wait for Vault to take the tokens back, since the host may be cut off from it too.
+func (p *policies) closeAll() {
+	p.services.Log.Warn("the host's lease has lapsed; closing its guests' networks")
+	for _, stored := range p.known.Range {
+		n := stored.(*network)
+		p.known.CompareAndDelete(n.sandbox.ID, n)
+		go p.close(n)
+	}
 }
 
 func (p *policies) Cut(_ context.Context, sandbox hostapi.Sandbox) error {

@@ -49,6 +49,7 @@ func Run(ctx context.Context, config Config) error {
 	driver := hostapi.NewLocalClient(filepath.Join(config.SocketDir, hostapi.SlotsSocket))
 	group, ctx := errgroup.WithContext(ctx)
 	routes := hostapi.Handler(driver)
+	hostapi.RoutePing(routes)
 	hostapi.RouteWatcher(routes, watcher{driver: driver, seed: maphash.MakeSeed()})
 	hostapi.RouteArchive(routes, &archiver{
 		life: ctx, bucket: objects, store: archive.New(objects), slots: driver, log: config.Log,

@@ -1,4 +1,4 @@
-// Package jobs embeds the Nomad jobs that `yurt up` runs.
+// Package jobs embeds what `yurt up` gives to Nomad.
 package jobs
 
 import _ "embed"
@@ -7,3 +7,8 @@ import _ "embed"
 //
 //go:embed pool.nomad.hcl
 var Pool string
+
+// ControlPolicy is the control plane's ACL policy.
+//
+//go:embed nomad/control.policy.hcl
+var ControlPolicy string

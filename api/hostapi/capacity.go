@@ -33,3 +33,22 @@ const (
 
 // ClassDigest stands for a class, which is too long for meta.
 func ClassDigest(class string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(class))) }
+
+// Listing is one of those services as it was published.
+type Listing struct {
+	// Address is that of the host's service.
+	Address string            `json:"address"`
+	Meta    map[string]string `json:"meta"`
+	Tags    []string          `json:"tags,omitempty"`
+	Health  Health            `json:"-"`
+}
+
+// Health is what a directory can say of a listing.
+type Health int
+
+// A listing is Unheard if it may be out of date, since whatever relays the host's word has failed.
+const (
+	Unheard Health = iota
+	Well
+	Sick
+)

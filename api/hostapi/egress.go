@@ -89,6 +89,8 @@ type Enforced struct {
 	NeedsGrant bool `json:"needs_grant,omitempty"`
 	// Unprepared says why the guest lacks the root or its placeholders, if it does.
 	Unprepared string `json:"unprepared,omitempty"`
+	// Unleased comes alone, from a gateway that has taken no policy since it has no lease.
+	Unleased bool `json:"unleased,omitempty"`
 }
 
 // AuditBatch is events that the gateway keeps until told that they are stored.

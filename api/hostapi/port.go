@@ -24,12 +24,19 @@ const PortBufferBytes = 256 << 10
 // PortConn is either end of a port's connection between the control plane and a gateway.
 type PortConn struct {
 	*tls.Conn
-	tcp    *net.TCPConn
+	tcp    tcpConn
 	reader io.Reader
 }
 
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+	SetReadBuffer(bytes int) error
+	SetWriteBuffer(bytes int) error
+}
+
 func newPortConn(conn *tls.Conn, reader io.Reader) *PortConn {
-	tcp := conn.NetConn().(*net.TCPConn)
+	tcp := conn.NetConn().(tcpConn)
 	_, _ = tcp.SetReadBuffer(PortBufferBytes), tcp.SetWriteBuffer(PortBufferBytes)
 	return &PortConn{Conn: conn, tcp: tcp, reader: reader}
 }

@@ -39,12 +39,27 @@ func (f *Fleet) Agent(host string, sandbox hostapi.Sandbox) agent.Client {
 	return agent.Client{Transport: hostapi.Relay{HTTP: f.client(mtls.Gateway, host), URL: "https://" + mtls.Gateway.Name(host), Sandbox: sandbox}}
 }
 
-// client speaks HTTP/1.1, so that one stalled stream shares no window with others.
+// Prober calls a host's service or its gateway to learn whether it is there, and so also one that is lost.
+func (f *Fleet) Prober(role mtls.Role, host string) hostapi.Client {
+	return hostapi.Client{HTTP: f.clientOf(callee{role, host, true}), URL: "https://" + role.Name(host)}
+}
+
+type callee struct {
+	role  mtls.Role
+	host  string
+	probe bool
+}
+
 func (f *Fleet) client(role mtls.Role, host string) *http.Client {
-	client, ok := f.clients.Load(role.Name(host))
+	return f.clientOf(callee{role: role, host: host})
+}
+
+// clientOf speaks HTTP/1.1, so that one stalled stream shares no window with others.
+func (f *Fleet) clientOf(to callee) *http.Client {
+	client, ok := f.clients.Load(to)
 	if !ok {
-		client, _ = f.clients.LoadOrStore(role.Name(host), &http.Client{Transport: &http.Transport{
-			DialTLSContext:      func(ctx context.Context, _, _ string) (net.Conn, error) { return f.dial(ctx, role, host) },
+		client, _ = f.clients.LoadOrStore(to, &http.Client{Transport: &http.Transport{
+			DialTLSContext:      func(ctx context.Context, _, _ string) (net.Conn, error) { return f.dial(ctx, to) },
 			MaxIdleConnsPerHost: 64,
 			IdleConnTimeout:     5 * time.Minute,
 			DisableCompression:  true,
@@ -53,19 +68,35 @@ func (f *Fleet) client(role mtls.Role, host string) *http.Client {
 	return client.(*http.Client)
 }
 
-// dial trusts Consul for the address only: the certificate must name the host.
-func (f *Fleet) dial(ctx context.Context, role mtls.Role, name string) (net.Conn, error) {
-	host, known := f.Host(name)
+// dial trusts the directory for the address only: the certificate must name the host.
+func (f *Fleet) dial(ctx context.Context, to callee) (*tls.Conn, error) {
+	host, known := f.Host(to.host)
 	if !known {
-		return nil, fmt.Errorf("host %q is not registered in Consul", name)
+		return nil, fmt.Errorf("host %q has not joined the cluster", to.host)
 	}
-	config, err := f.identity.Client(role, name)
+	config, err := f.identity.Client(to.role, to.host)
 	if err != nil {
 		return nil, err
 	}
 	address := host.address
-	if role == mtls.Gateway {
+	if to.role == mtls.Gateway {
 		address = host.gateway
 	}
-	return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}).DialContext(ctx, "tcp", address)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	var raw net.Conn
+	if to.probe {
+		raw, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+	} else {
+		raw, err = f.lines.dial(ctx, to.host, address)
+	}
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = raw.Close()
+		return nil, err
+	}
+	return conn, nil
 }

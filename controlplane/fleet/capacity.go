@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	consul "github.com/hashicorp/consul/api"
-
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 )
 
@@ -17,7 +15,7 @@ type Capacity struct {
 	Warm, Starting int
 }
 
-// spread is how one pool lies over the healthy hosts.
+// spread is how one pool lies over the open hosts.
 type spread struct {
 	// shares is warmest first. Equals are in random order, so that replicas do not all pick the same one.
 	shares    []Capacity
@@ -28,14 +26,14 @@ type spread struct {
 
 type spreads map[string]*spread
 
-func newSpreads(entries []*consul.ServiceEntry) *spreads {
-	rand.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+func newSpreads(listings []hostapi.Listing, roster *Roster) *spreads {
+	rand.Shuffle(len(listings), func(i, j int) { listings[i], listings[j] = listings[j], listings[i] })
 	pools := spreads{}
-	for _, entry := range entries {
-		if entry.Checks.AggregatedStatus() != consul.HealthPassing {
+	for _, listing := range listings {
+		meta := listing.Meta
+		if listing.Health == hostapi.Sick || !roster.byName[meta[hostapi.MetaHost]].Open() {
 			continue
 		}
-		meta := entry.Service.Meta
 		share := Capacity{Host: meta[hostapi.MetaHost], Warm: number(meta[hostapi.MetaWarm]), Starting: number(meta[hostapi.MetaStarting])}
 		pool := pools[meta[hostapi.MetaPool]]
 		if pool == nil {
@@ -62,7 +60,7 @@ func (f *Fleet) spread(pool string) *spread {
 	return &spread{}
 }
 
-// Capacity lists the healthy hosts of a pool, warmest first. The caller must not change it.
+// Capacity lists the open hosts of a pool, warmest first. The caller must not change it.
 func (f *Fleet) Capacity(pool string) []Capacity { return f.spread(pool).shares }
 
 // Total adds up a pool over its hosts.
@@ -80,4 +78,22 @@ func (f *Fleet) Pick(pool string, count int) (picked []Capacity) {
 		picked = append(picked, spread.shares[(first+i)%choices])
 	}
 	return picked
+}
+
+// Candidates gives hosts that may have a warm slot: up to count that are said to, and as
+// many of those that nothing is being heard of.
+func (f *Fleet) Candidates(pool string, count int) (hosts []string) {
+	for _, share := range f.Pick(pool, count) {
+		if share.Warm > 0 {
+			hosts = append(hosts, share.Host)
+		}
+	}
+	unheard := f.Roster().unheard
+	first := rand.N(len(unheard) + 1)
+	for i := range min(count, len(unheard)) {
+		if host := unheard[(first+i)%len(unheard)]; !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }

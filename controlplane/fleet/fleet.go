@@ -1,83 +1,122 @@
-// Package fleet knows the hosts from what they publish to Consul, and calls them.
+// Package fleet knows the hosts, from what they publish and what the record keeps of that, and calls them.
 package fleet
 
 import (
 	"context"
-	"log/slog"
+	"maps"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	consul "github.com/hashicorp/consul/api"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 )
 
-const (
-	retryInterval = 500 * time.Millisecond
-	// restPerEntry keeps a watch to the same share of a core in any fleet, since
-	// Consul answers each change with every entry.
-	restPerEntry = 2 * time.Millisecond
-)
-
-// Fleet holds the last that Consul said, so that it works on while Consul is down.
+// Fleet works on while its directory is down.
 type Fleet struct {
 	// Changed flashes when a host or its capacity does.
 	Changed beacon.Beacon
 
-	consul   *consul.Client
-	identity mtls.Dir
-	log      *slog.Logger
-	clients  sync.Map
+	directory Directory
+	identity  mtls.Dir
+	clients   sync.Map
+	lines     lines
+
+	mu     sync.Mutex
+	heard  hearsay
+	shares []hostapi.Listing
 
 	roster atomic.Pointer[Roster]
 	pools  atomic.Pointer[spreads]
+	loaded atomic.Bool
+}
+
+// hearsay is all that has been said of the hosts. Each map is by name, and nil until it has been said.
+type hearsay struct {
+	listed, recorded map[string]hostapi.Listing
+	// blind is set while the directory does not answer.
+	blind                  bool
+	lost, silent, draining map[string]bool
 }
 
 // New returns a Fleet that is empty until Watch fills it.
-func New(client *consul.Client, identity mtls.Dir, log *slog.Logger) *Fleet {
-	return &Fleet{consul: client, identity: identity, log: log}
+func New(directory Directory, identity mtls.Dir) *Fleet {
+	return &Fleet{directory: directory, identity: identity}
 }
 
-// Watch follows Consul by blocking query until ctx ends.
+// Watch follows the directory until ctx ends.
 func (f *Fleet) Watch(ctx context.Context) {
 	var watchers sync.WaitGroup
 	watchers.Go(func() {
-		f.watch(ctx, hostapi.HostService, func(entries []*consul.ServiceEntry) { f.roster.Store(newRoster(entries)) })
+		f.directory.Watch(ctx, hostapi.HostService, f.setListed, func() { f.hear(func(h *hearsay) { h.blind = true }) })
 	})
-	watchers.Go(func() {
-		f.watch(ctx, hostapi.PoolService, func(entries []*consul.ServiceEntry) { f.pools.Store(newSpreads(entries)) })
-	})
+	watchers.Go(func() { f.directory.Watch(ctx, hostapi.PoolService, f.setShares, func() {}) })
 	watchers.Wait()
 }
 
-func (f *Fleet) watch(ctx context.Context, service string, set func([]*consul.ServiceEntry)) {
-	var index uint64
-	failing := false
-	for ctx.Err() == nil {
-		entries, meta, err := f.consul.Health().Service(service, "", false, (&consul.QueryOptions{WaitIndex: index}).WithContext(ctx))
-		if err != nil {
-			if !failing && ctx.Err() == nil {
-				f.log.Warn("cannot watch Consul; using what it last said", "service", service, "error", err)
-			}
-			index, failing = 0, true
-			beacon.Sleep(ctx, retryInterval)
-			continue
+func (f *Fleet) setListed(listings []hostapi.Listing) {
+	listed := map[string]hostapi.Listing{}
+	for _, listing := range listings {
+		// A machine that was replaced under the same name stays listed for a while.
+		if name := listing.Meta[hostapi.MetaHost]; listed[name].Health != hostapi.Well {
+			listed[name] = listing
 		}
-		index, failing = max(meta.LastIndex, 1), false
-		set(entries)
-		f.Changed.Flash()
-		beacon.Sleep(ctx, time.Duration(len(entries))*restPerEntry)
+	}
+	f.hear(func(h *hearsay) { h.listed, h.blind = listed, false })
+}
+
+func (f *Fleet) setShares(listings []hostapi.Listing) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.shares = append([]hostapi.Listing{}, listings...)
+	f.publish()
+}
+
+// SetRecorded gives the hosts as the record has them, which stands in for the directory.
+func (f *Fleet) SetRecorded(recorded map[string]hostapi.Listing, lost map[string]bool) {
+	f.hear(func(h *hearsay) { h.recorded, h.lost = recorded, lost })
+	f.lines.cut(lost)
+}
+
+// SetSilent names the hosts that have stopped answering this replica.
+func (f *Fleet) SetSilent(silent map[string]bool) {
+	f.mu.Lock()
+	same := maps.Equal(silent, f.heard.silent)
+	if f.mu.Unlock(); !same {
+		f.hear(func(h *hearsay) { h.silent = silent })
 	}
 }
 
-// Loaded reports whether Consul has answered at all.
-func (f *Fleet) Loaded() bool { return f.roster.Load() != nil && f.pools.Load() != nil }
+// SetDraining names the hosts that are to take no more sandboxes.
+func (f *Fleet) SetDraining(draining map[string]bool) {
+	f.hear(func(h *hearsay) { h.draining = draining })
+}
+
+func (f *Fleet) hear(change func(*hearsay)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before := f.heard
+	if change(&f.heard); !reflect.DeepEqual(before, f.heard) {
+		f.roster.Store(newRoster(f.heard))
+		f.publish()
+	}
+}
+
+func (f *Fleet) publish() {
+	f.pools.Store(newSpreads(f.shares, f.Roster()))
+	if f.heard.listed != nil && f.shares != nil || f.heard.blind && len(f.heard.recorded) > 0 {
+		f.loaded.Store(true)
+	}
+	f.Changed.Flash()
+}
+
+// Loaded reports whether anything is known of the hosts.
+func (f *Fleet) Loaded() bool { return f.loaded.Load() }
 
 // EachHost runs work for each host until ctx ends. Its context ends when the host leaves, and
-// it is run anew when Consul says anything else of the host, such as that it is well again.
+// it is run anew when anything else is said of the host, such as that it is well again.
 func (f *Fleet) EachHost(ctx context.Context, work func(context.Context, Host)) {
 	var workers sync.WaitGroup
 	defer workers.Wait()

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/tls"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
@@ -10,9 +9,9 @@ import (
 
 // Port connects to a port inside a sandbox's guest, through its host's gateway.
 func (f *Fleet) Port(ctx context.Context, host string, sandbox hostapi.Sandbox, port int) (*hostapi.PortConn, error) {
-	gateway, err := f.dial(ctx, mtls.Gateway, host)
+	gateway, err := f.dial(ctx, callee{role: mtls.Gateway, host: host})
 	if err != nil {
 		return nil, err
 	}
-	return hostapi.OpenPort(ctx, gateway.(*tls.Conn), sandbox, port)
+	return hostapi.OpenPort(ctx, gateway, sandbox, port)
 }

@@ -23,6 +23,8 @@ import (
 type Catalog struct {
 	// Changed flashes when any job does.
 	Changed beacon.Beacon
+	// NodePool is where slots go that have a job of their own. It is set before Watch.
+	NodePool string
 
 	nomad     *nomad.Client
 	log       *slog.Logger

@@ -21,14 +21,14 @@ const (
 )
 
 // submit asks Nomad for one more slot, and returns its job's id.
-func submit(ctx context.Context, client *nomad.Client, pool Pool, awaited bool) (string, error) {
+func submit(ctx context.Context, client *nomad.Client, nodePool string, pool Pool, awaited bool) (string, error) {
 	var meta map[string]string
 	if awaited && (pool.Job == "" || pool.takesAwaited) {
 		meta = map[string]string{task.AwaitedKey: "true"}
 	}
 	if pool.Job == "" {
 		job := oneOff(pool)
-		job.Meta = meta
+		job.Meta, job.NodePool = meta, &nodePool
 		_, _, err := client.Jobs().Register(job, write(ctx))
 		return *job.ID, err
 	}

@@ -160,7 +160,7 @@ func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProble
 		return nil
 	}
 	for i := range min(wanted-len(live), maxSubmits) {
-		job, err := submit(ctx, r.catalog.nomad, n.Pool, len(live)+i < n.demand.Count)
+		job, err := submit(ctx, r.catalog.nomad, r.catalog.NodePool, n.Pool, len(live)+i < n.demand.Count)
 		if err != nil {
 			return errors.Join(err, r.fail(ctx, n, api.Problemf(api.CodeUnavailable, "Nomad did not take the slot's job: %v", err)))
 		}

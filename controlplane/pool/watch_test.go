@@ -45,7 +45,7 @@ func TestTheCatalogFollowsNomad(t *testing.T) {
 			await(`true false 0 ""`)
 			register("1")
 			await(`true true 1 ""`)
-			slot = Must(submit(t.Context(), client, catalog.Pools()[0], false))(t)
+			slot = Must(submit(t.Context(), client, "", catalog.Pools()[0], false))(t)
 			await(`true true 1 "pending"`)
 			Equal(t, "the jobs to check", fmt.Sprint(catalog.takeUnchecked()), "["+slot+"]")
 			register("2")

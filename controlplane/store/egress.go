@@ -38,15 +38,20 @@ const (
 		+ (SELECT coalesce(sum(k.revision), 0)::bigint` + itsSecrets + `) `
 )
 
-// mayHaveTraffic takes in a create that has a host, and a delete that a host has not confirmed.
-const mayHaveTraffic = ` s.network IS NOT NULL AND s.host <> '' AND s.state <> 'deleted' AND s.state NOT IN ('failed', 'restoring') `
+const (
+	// mayHaveTraffic takes in a create that has a host, a delete that a host has not confirmed,
+	// and whatever is on a lost host until its lease is over.
+	mayHaveTraffic = ` s.network IS NOT NULL AND s.host <> '' AND s.state <> 'deleted'
+		AND coalesce((SELECT lease_until > now() FROM hosts WHERE hosts.name = s.host AND lost), NOT` + unconnected + `) `
+	unconnected = ` (s.state IN ('failed', 'restoring') OR` + leavingFailure + `) `
+)
 
 // Egress returns ErrNotFound unless the sandbox may have traffic. One that is being
-// deleted is allowed none.
+// deleted, or has failed, is allowed none.
 func (s *Store) Egress(ctx context.Context, id string) (Egress, error) {
 	return one[Egress](ctx, s.db, ErrNotFound, `
 		SELECT s.id, s.generation,`+revision+`, o.id, p.id, s.host, s.user_id, o.name || '/' || p.name, s.egress_root,
-			CASE s.state WHEN 'deleting' THEN '{}' ELSE s.network END, o.ceiling, p.ceiling,
+			CASE WHEN s.state = 'deleting' OR`+unconnected+`THEN '{}' ELSE s.network END, o.ceiling, p.ceiling,
 			(SELECT jsonb_agg(jsonb_build_object('Org', c.organisation_id, 'Name', c.name, 'Project', c.project_id, 'UserID', c.user_id,
 				'Sandbox', c.sandbox_id, 'Terms', c.terms, 'Version', c.version)
 				ORDER BY array_position(s.ancestors || s.id, c.sandbox_id))`+itsCredentials+`AND c.terms IS NOT NULL), s.ancestors,

@@ -8,9 +8,9 @@ import (
 )
 
 // DoomUnreferenced forgets the snapshots that nothing refers to, and queues their files
-// for deletion. A reference that is made meanwhile fails either this or itself. It
+// for deletion after grace. A reference that is made meanwhile fails either this or itself. It
 // returns how many it had to look at.
-func (s *Store) DoomUnreferenced(ctx context.Context) (searched int, err error) {
+func (s *Store) DoomUnreferenced(ctx context.Context, grace time.Duration) (searched int, err error) {
 	err = s.db.QueryRow(ctx, `
 		WITH gone AS (
 			DELETE FROM snapshots n WHERE NOT listed
@@ -21,10 +21,10 @@ func (s *Store) DoomUnreferenced(ctx context.Context) (searched int, err error) 
 				AND NOT EXISTS (SELECT FROM template_bases WHERE snapshot_id = n.id)
 				AND NOT EXISTS (SELECT FROM build_cache WHERE snapshot_id = n.id)
 				AND NOT EXISTS (SELECT FROM snapshots WHERE parent_id = n.id AND state <> 'stored')
-				AND NOT EXISTS (SELECT FROM sandboxes WHERE id = n.sandbox_id AND step = n.step AND state IN ('suspending', 'deleting'))
+				AND NOT EXISTS (SELECT FROM sandboxes WHERE id = n.sandbox_id AND step = n.step AND state IN ('suspending', 'deleting', 'failed'))
 			RETURNING id, host, project_id
-		), queued AS (INSERT INTO doomed_snapshots (id, host, project_id) SELECT * FROM gone ON CONFLICT DO NOTHING)
-		SELECT count(*) FROM snapshots WHERE NOT listed`).Scan(&searched)
+		), queued AS (INSERT INTO doomed_snapshots (id, host, project_id, purge_at) SELECT *, now() + $1::interval FROM gone ON CONFLICT DO NOTHING)
+		SELECT count(*) FROM snapshots WHERE NOT listed`, grace).Scan(&searched)
 	return searched, explain(err)
 }
 

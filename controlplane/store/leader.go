@@ -12,7 +12,9 @@ const (
 	leaderLock    = 0x79757274 // "yurt"
 	leaderChannel = "yurt_leader"
 	// leaderCheck bounds how long a leader that is cut off goes on acting as one.
-	leaderCheck = 5 * time.Second
+	leaderCheck = 3 * time.Second
+	// leaderSilence is when the server hangs up on a leader, whose lock would otherwise outlive its machine by hours.
+	leaderSilence = `'12s'`
 )
 
 // Lead waits until this replica is the leader, and runs lead for as long as it is.
@@ -24,6 +26,9 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 		return explain(err)
 	}
 	defer conn.Close(context.WithoutCancel(ctx))
+	if _, err := conn.Exec(ctx, `SET idle_session_timeout = `+leaderSilence); err != nil {
+		return explain(err)
+	}
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, leaderLock); err != nil {
 		return explain(err)
 	}
@@ -35,15 +40,17 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); lead(term) }()
 	defer func() { end(); <-stopped }()
-	for {
-		wait, cancel := context.WithTimeout(ctx, leaderCheck)
+	for due := time.Now().Add(leaderCheck); ; {
+		wait, cancel := context.WithDeadline(ctx, due)
 		_, err := conn.WaitForNotification(wait)
 		cancel()
 		if err == nil {
 			nudged()
-		} else if errors.Is(err, context.DeadlineExceeded) {
-			check, cancel := context.WithTimeout(ctx, leaderCheck)
-			err = conn.Ping(check)
+		}
+		// The server counts only commands as signs of life, however many nudges it has sent.
+		if (err == nil || errors.Is(err, context.DeadlineExceeded)) && !time.Now().Before(due) {
+			check, cancel := context.WithTimeout(ctx, 2*leaderCheck)
+			err, due = conn.Ping(check), time.Now().Add(leaderCheck)
 			cancel()
 		}
 		if err != nil {

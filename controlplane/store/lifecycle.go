@@ -31,6 +31,8 @@ type Plan struct {
 	// Idle is set if nobody asked for the suspend, so that even an open stream undoes it.
 	Idle bool  `json:"idle,omitempty"`
 	Wake *Wake `json:"wake,omitempty"`
+	// Kept is set if a failed sandbox's latest snapshot has all that its host had of it.
+	Kept bool `json:"kept,omitempty"`
 	// Subject is that of the request's idempotency key, which the step spends.
 	Subject string `json:"subject,omitempty"`
 	// Failure is why the last step was undone, or why this one has to be retried.
@@ -79,7 +81,7 @@ func (s *Store) UndoStep(ctx context.Context, seen Sandbox, state api.State, rea
 			host = CASE slot_job WHEN '' THEN '' ELSE host END,
 			shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
 			expires_at = CASE WHEN on_expiry IN ('suspend', 'suspend_disk') AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
-		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(state, reason, Plan{Failure: failure})...)
+		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(state, reason, Plan{Failure: failure, Kept: seen.Plan.Kept})...)
 }
 
 // NoteFailure tells those who wait for a step why it is taking so long.

@@ -109,11 +109,14 @@ func labelled(parameter string) string {
 type Placement struct {
 	hostapi.Sandbox
 	State api.State
+	Step  int64
+	// Placed is set if its claim of a slot was recorded.
+	Placed bool
 }
 
 // Placements lists the sandboxes that a host should have.
 func (s *Store) Placements(ctx context.Context, host string) ([]Placement, error) {
-	return all[Placement](ctx, s.db, `SELECT id, generation, state FROM sandboxes WHERE host = $1 AND state <> 'deleted'`, host)
+	return all[Placement](ctx, s.db, `SELECT id, generation, state, step, slot_job <> '' FROM sandboxes WHERE host = $1 AND state <> 'deleted'`, host)
 }
 
 // Events lists a sandbox's changes of state, oldest first.

@@ -28,7 +28,8 @@ type Demand struct {
 // the creates that want one. Both are as of one instant, since a claim changes both.
 func (s *Store) Ledger(ctx context.Context) (spare []Slot, demand []Demand, err error) {
 	err = pgx.BeginTxFunc(ctx, s.db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
-		if spare, err = all[Slot](ctx, tx, `SELECT job, pool, revision FROM slots WHERE state = 'spare' ORDER BY created_at`); err != nil {
+		if spare, err = all[Slot](ctx, tx, `SELECT job, pool, revision FROM slots WHERE state = 'spare'
+			AND NOT EXISTS (SELECT FROM hosts WHERE name = stranded_on AND lost) ORDER BY created_at`); err != nil {
 			return err
 		}
 		// A fork's slots wait for its capture: starting them would starve the parent, whose commands are held up meanwhile.

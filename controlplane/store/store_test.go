@@ -65,7 +65,7 @@ func TestRaces(t *testing.T) {
 			Must(overtake(row))(t)
 			_, runErr := s.MarkPlaced(ctx, row.Ref(), slot, "")
 			_, moveErr := s.Retarget(ctx, row.Ref(), "third")
-			for _, err := range []error{runErr, moveErr, s.Forget(ctx, row.Ref()), s.MarkFailed(ctx, Placement{row.Ref(), api.StateCreating}, "why")} {
+			for _, err := range []error{runErr, moveErr, s.Forget(ctx, row.Ref()), s.MarkFailed(ctx, Placement{Sandbox: row.Ref(), State: api.StateCreating}, "why")} {
 				Equal(t, "the error", err, ErrConflict)
 			}
 			Equal(t, "the slot", slotState(t, slot.Job), "spare")

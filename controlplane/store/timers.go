@@ -35,8 +35,13 @@ func (s *Store) Update(ctx context.Context, id string, settings Settings) (Sandb
 		id, settings.TTL, settings.IdleTimeout, settings.SnapshotInterval, settings.OnExpiry, settings.AutoWake, settings.Metadata, settings.ExtendOnly)
 }
 
-// Retention is how long sandboxes are kept untouched in each state. 0 is for ever.
-type Retention struct{ Failed, Suspended time.Duration }
+// Retention is how long things are kept.
+type Retention struct {
+	// These are for sandboxes that are untouched in each state. 0 is for ever.
+	Failed, Suspended time.Duration
+	// Deleted is for a snapshot's data, so that a backup of the record still finds it.
+	Deleted time.Duration
+}
 
 // Expire records the intent to delete the sandboxes whose time to live ends so, and
 // those that have been kept for their retention.

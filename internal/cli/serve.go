@@ -13,16 +13,12 @@ import (
 	"sync"
 	"time"
 
-	consul "github.com/hashicorp/consul/api"
-	nomad "github.com/hashicorp/nomad/api"
 	vault "github.com/hashicorp/vault/api"
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/e2b"
-	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/mcp"
-	"github.com/yurt-sandbox/yurt/controlplane/pool"
 	"github.com/yurt-sandbox/yurt/controlplane/preview"
 	"github.com/yurt-sandbox/yurt/controlplane/rest"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
@@ -48,6 +44,7 @@ type serviceFlags struct {
 	storage                                                       *storageFlags
 	ownPorts                                                      []uint
 	retention                                                     *retentionFlags
+	cluster                                                       *clusterFlags
 }
 
 func serve() *cobra.Command {
@@ -85,6 +82,7 @@ func serve() *cobra.Command {
 	required(hostService, &f.gateway, "gateway", "the address of this host's gateway")
 
 	command := &cobra.Command{Use: "serve", Short: "Run one of Yurt's services"}
+	f.cluster = addClusterFlags(control)
 	command.AddCommand(control, hostService, gatewayService)
 	return command
 }
@@ -160,13 +158,13 @@ func (f *serviceFlags) vault(ctx context.Context, log *slog.Logger) (*vault.Clie
 }
 
 func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
-	client, err := consul.NewClient(consul.DefaultConfig())
-	if err != nil {
+	config := host.Config{
+		Name: f.name, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Storage: f.storage.Storage, Log: log,
+	}
+	if err := f.cluster.joinHost(&config); err != nil {
 		return err
 	}
-	return host.Run(ctx, host.Config{
-		Name: f.name, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Consul: client, Storage: f.storage.Storage, Log: log,
-	})
+	return host.Run(ctx, config)
 }
 
 func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
@@ -175,12 +173,12 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 		return errors.New("set YURT_DATABASE_URL to PostgreSQL's address")
 	}
 	identity := mtls.Dir(f.tlsDir)
-	consulClient, consulErr := consul.NewClient(consul.DefaultConfig())
-	nomadClient, nomadErr := nomad.NewClient(nomad.DefaultConfig())
+	config := controlplane.Config{AuditRetention: f.retention.audit, Log: log}
+	clusterErr := f.cluster.joinControl(&config, identity)
 	vaultClient, vaultErr := f.vault(ctx, log)
 	_, port, _ := net.SplitHostPort(f.listen)
 	previews, previewErr := controlplane.ParsePreviewDomain(cmp.Or(f.previewURL, "http://localhost:"+port))
-	if err := errors.Join(identity.Check(), consulErr, nomadErr, vaultErr, previewErr, f.retention.check()); err != nil {
+	if err := errors.Join(identity.Check(), clusterErr, vaultErr, previewErr, f.retention.check()); err != nil {
 		return err
 	}
 	pulls, err := f.upstream(f.pulls)
@@ -201,12 +199,9 @@ func (f *serviceFlags) runControl(ctx context.Context, log *slog.Logger) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	service := controlplane.New(ctx, controlplane.Config{
-		Store: records, Fleet: fleet.New(consulClient, identity, log), Pools: pool.NewCatalog(nomadClient, log),
-		Vault: vaultinject.NewKeeper(vaultClient, f.mounts), AuditRetention: f.retention.audit, Log: log,
-		Retention: store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended},
-		Previews:  previews, Upstream: registries,
-	})
+	config.Store, config.Vault, config.Previews, config.Upstream = records, vaultinject.NewKeeper(vaultClient, f.mounts), previews, registries
+	config.Retention = store.Retention{Failed: f.retention.failed, Suspended: f.retention.suspended}
+	service := controlplane.New(ctx, config)
 	background.Go(service.Run)
 	// net/http logs what a guest's server sends out of turn.
 	stdlog.SetOutput(io.Discard)

@@ -13,11 +13,12 @@ import (
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/supervisor"
+	"github.com/yurt-sandbox/yurt/jobs"
 )
 
 // Neither token gives root on the host, because the client loads no driver but ours.
 var nomadPolicies = map[string]string{
-	Control: `namespace "default" { capabilities = ["list-jobs", "read-job", "submit-job", "dispatch-job"] }`,
+	Control: jobs.ControlPolicy,
 	operatorTokenHolder: `namespace "default" {
   capabilities = ["list-jobs", "parse-job", "read-job", "submit-job", "dispatch-job", "read-logs", "read-fs", "alloc-exec", "alloc-lifecycle"]
 }

@@ -65,6 +65,7 @@ func Start(t testing.TB, registry *consul.Client, hosts, warmEach int) *Cluster 
 		hostapi.RouteWatcher(service, h)
 		hostapi.RouteArchive(service, archive{})
 		hostapi.RouteGateway(gateway, h.Gateway)
+		hostapi.RouteLeaser(gateway, h.Gateway)
 		hostapi.RouteWatcher(gateway, h.Gateway)
 		routes[mtls.Host.Name(h.Name)], routes[mtls.Gateway.Name(h.Name)] = service, gateway
 	}

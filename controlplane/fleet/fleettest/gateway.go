@@ -41,6 +41,14 @@ func (g *Gateway) Enforce(_ context.Context, egress hostapi.Egress) (hostapi.Enf
 	return state, nil
 }
 
+// Renew implements hostapi.Leaser, with a lease that never lapses.
+func (g *Gateway) Renew(_ context.Context, renewal hostapi.Renewal) (hostapi.Lease, error) {
+	if renewal.End {
+		g.Restart()
+	}
+	return hostapi.Lease{Held: true, Now: hostapi.Instant{Process: "simulated"}}, nil
+}
+
 // Cut implements hostapi.Gateway.
 func (g *Gateway) Cut(_ context.Context, sandbox hostapi.Sandbox) error {
 	g.update(func() { delete(g.policies, sandbox.ID); g.marks.Policies++ })
