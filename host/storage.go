@@ -18,6 +18,8 @@ type Storage struct {
 	Region    string `json:"region,omitempty"`
 	AccessKey string `json:"access_key,omitempty"`
 	SecretKey string `json:"secret_key,omitempty"`
+	// InstanceRole takes the place of the keys.
+	InstanceRole bool `json:"-"`
 }
 
 // Format keeps the keys out of logs.
@@ -33,7 +35,12 @@ func (s Storage) Open() (bucket.Bucket, error) {
 		return nil, errors.New("an s3:// store needs --s3-endpoint")
 	case s.Shared():
 		name, prefix, _ := strings.Cut(strings.TrimPrefix(s.Location, "s3://"), "/")
-		return bucket.OpenS3(bucket.S3Config{Endpoint: s.Endpoint, Region: s.Region, Bucket: name, Prefix: prefix, AccessKey: s.AccessKey, SecretKey: s.SecretKey})
+		return bucket.OpenS3(bucket.S3Config{
+			Endpoint: s.Endpoint, Region: s.Region, Bucket: name, Prefix: prefix,
+			AccessKey: s.AccessKey, SecretKey: s.SecretKey, InstanceRole: s.InstanceRole,
+		})
+	case s.InstanceRole:
+		return nil, errors.New("--s3-instance-role needs an s3:// store")
 	case !filepath.IsAbs(s.Location):
 		return nil, fmt.Errorf("the store %q must be an absolute path, or s3://bucket/prefix", s.Location)
 	default:

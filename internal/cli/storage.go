@@ -21,6 +21,10 @@ func addStorageFlags(command *cobra.Command) *storageFlags {
 	flags.StringVar(&f.Location, "storage", "", "where snapshots are kept: a directory, or s3://BUCKET/PREFIX with "+accessKeyVariable+" and "+secretKeyVariable+" set")
 	flags.StringVar(&f.Endpoint, "s3-endpoint", "", "the S3 store's address, as https://HOST[:PORT]")
 	flags.StringVar(&f.Region, "s3-region", "", "the bucket's region (default whichever the endpoint says)")
+	// The local stack never consults a metadata service.
+	if command.Name() == "host" {
+		flags.BoolVar(&f.InstanceRole, "s3-instance-role", false, "take S3's keys from the EC2 instance's role, and not from the environment")
+	}
 	return f
 }
 

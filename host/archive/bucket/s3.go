@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -25,12 +26,33 @@ type S3Config struct {
 	Bucket   string
 	Prefix   string // a folder to keep to, if any
 	// Without these, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN
-	// are read. No file and no metadata service is ever consulted.
+	// are read. No file is ever consulted.
 	AccessKey, SecretKey string
+	// InstanceRole takes keys from EC2's metadata service instead, and renews them.
+	// Without it, that service is never consulted.
+	InstanceRole bool
 }
 
 // Format keeps the credentials out of logs.
 func (c S3Config) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "s3://%s/%s", c.Bucket, c.Prefix) }
+
+func (c S3Config) keys() (*credentials.Credentials, error) {
+	if c.InstanceRole {
+		return credentials.New(&credentials.IAM{
+			Endpoint: strings.TrimSuffix(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), "/"),
+			// The default transport would send this through HTTP_PROXY.
+			Client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second},
+		}), nil
+	}
+	access, secret, token := c.AccessKey, c.SecretKey, ""
+	if access == "" && secret == "" {
+		access, secret, token = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
+	}
+	if access == "" || secret == "" {
+		return nil, errors.New("S3 needs an access key and a secret key: configure both, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
+	return credentials.NewStaticV4(access, secret, token), nil
+}
 
 // S3 is a Bucket in an S3-compatible store.
 type S3 struct {
@@ -49,15 +71,12 @@ func OpenS3(config S3Config) (*S3, error) {
 	if config.Bucket == "" {
 		return nil, errors.New("the S3 bucket has no name")
 	}
-	access, secret, token := config.AccessKey, config.SecretKey, ""
-	if access == "" && secret == "" {
-		access, secret, token = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
-	}
-	if access == "" || secret == "" {
-		return nil, errors.New("S3 needs an access key and a secret key: configure both, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	keys, err := config.keys()
+	if err != nil {
+		return nil, err
 	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds:  credentials.NewStaticV4(access, secret, token),
+		Creds:  keys,
 		Secure: endpoint.Scheme == "https",
 		Region: config.Region,
 	})
