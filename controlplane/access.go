@@ -94,6 +94,7 @@ var accessTo = map[Action]access{
 	"setProjectQuota": admins,
 	"deleteProject":   admins,
 
+	"listHosts":            operators,
 	"createOrganisation":   operators,
 	"setOrganisationQuota": operators,
 	"deleteOrganisation":   operators,

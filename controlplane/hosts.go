@@ -12,6 +12,29 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
+// Hosts describes every host that the record has.
+func (s *Service) Hosts(ctx context.Context) ([]api.Host, error) {
+	uses, err := s.store.HostUses(ctx)
+	hosts := []api.Host{}
+	for _, use := range uses {
+		host, _ := s.fleet.Host(use.Name)
+		state := api.HostReady
+		switch {
+		case host.Lost:
+			state = api.HostLost
+		case !host.Healthy:
+			state = api.HostUnwell
+		case host.Draining:
+			state = api.HostDraining
+		}
+		hosts = append(hosts, api.Host{
+			Name: use.Name, State: state, Hypervisor: host.Hypervisor, Class: host.Class, MemoryMB: host.MemoryMB,
+			Sandboxes: use.Sandboxes, Failed: use.Failed, HeardAt: use.HeardAt.UTC(), LeaseUntil: use.LeaseUntil.UTC(),
+		})
+	}
+	return hosts, err
+}
+
 // hostFailure names the kind of cause. Its text goes to the log alone, since it has
 // the cluster's addresses and paths.
 func hostFailure(host string, err error, advice string) error {

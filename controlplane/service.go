@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -41,6 +42,7 @@ type Service struct {
 	life context.Context
 	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
+	retired atomic.Bool
 
 	previews PreviewDomain
 	rechecks rechecks
@@ -101,8 +103,14 @@ func (c Caller) attempt(request ...any) store.Attempt {
 	return attempt
 }
 
+// Retire makes Ready fail, so that a load balancer stops sending calls. Those that come are still served.
+func (s *Service) Retire() { s.retired.Store(true) }
+
 // Ready reports whether this replica can serve a create.
 func (s *Service) Ready(ctx context.Context) error {
+	if s.retired.Load() {
+		return errStopping
+	}
 	return errors.Join(s.store.Ping(ctx), s.awaitCluster(ctx, 0))
 }
 

@@ -23,6 +23,7 @@ var guards = map[string]guard{
 	"PATCH /sandboxes/{id}":      {role: api.RoleMember, body: `{"ttl_seconds": 1}`},
 	"DELETE /sandboxes/{id}":     {role: api.RoleMember},
 	"GET /sandboxes/{id}/events": {role: api.RoleViewer, token: true},
+	"GET /hosts":                 {role: api.RoleOperator},
 	"GET /pools":                 {role: api.RoleViewer},
 
 	"POST /sandboxes/{id}/pause":    {role: api.RoleMember},

@@ -84,10 +84,24 @@ variable "hypervisor" {
   }
 }
 
+variable "namespace" {
+  description = "The control plane's slot_namespace."
+  type        = string
+  default     = "default"
+}
+
+variable "node_pool" {
+  description = "That of the hosts."
+  type        = string
+  default     = "default"
+}
+
 job "pool" {
-  id   = "yurt-pool-${var.name}"
-  name = "yurt-pool-${var.name}"
-  type = "batch"
+  id        = "yurt-pool-${var.name}"
+  name      = "yurt-pool-${var.name}"
+  type      = "batch"
+  namespace = var.namespace
+  node_pool = var.node_pool
 
   parameterized {
     payload       = "forbidden"

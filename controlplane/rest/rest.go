@@ -73,6 +73,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeTemplates()
 	s.routeBuilds()
 	s.routeUsage()
+	s.routeHosts()
 	s.routeCommands()
 	s.routeTerminals()
 	s.routeFiles()

@@ -13,6 +13,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
@@ -36,6 +39,20 @@ var (
 // plannedAnew, as a statement's first argument, is for one whose best index depends on the
 // others. A prepared statement soon settles on one plan for all values.
 const plannedAnew = pgx.QueryExecModeCacheDescribe
+
+// serverSilence is when a server that has vanished, as in a failover, is given up. A slow
+// statement is no silence, since the server's kernel still answers.
+const serverSilence = 10 * time.Second
+
+var impatientDialer = &net.Dialer{
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: serverSilence / 2, Interval: time.Second},
+	Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			// A local socket refuses this, and has no need of it.
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(serverSilence.Milliseconds()))
+		})
+	},
+}
 
 // Store is a pool of connections to a migrated database.
 type Store struct{ db *pgxpool.Pool }
@@ -60,6 +77,8 @@ func open(ctx context.Context, url string, warm bool) (*Store, error) {
 		// Opened together, they would otherwise all be renewed together.
 		config.MaxConnLifetimeJitter = cmp.Or(config.MaxConnLifetimeJitter, config.MaxConnLifetime)
 	}
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, serverSilence)
+	config.ConnConfig.DialFunc = impatientDialer.DialContext
 	db, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err

@@ -2,10 +2,7 @@ package stack
 
 import (
 	"context"
-	"crypto/tls"
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
@@ -95,31 +92,9 @@ func (s *Stack) renewCertificates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	authority, err := client.Logical().ReadWithContext(ctx, pkiMount+"/cert/ca")
-	if err != nil || authority == nil {
-		return fmt.Errorf("read the authority's certificate: %w", err)
-	}
-	ca := fmt.Appendln(nil, authority.Data["certificate"])
 	for _, role := range roles {
 		// The directory stays root's, so that a service cannot choose what root reads.
-		uid, dir := s.uid(string(role)), string(s.Identity(role))
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		identity, caPath := filepath.Join(dir, mtls.IdentityFile), filepath.Join(dir, mtls.CAFile)
-		trusted, _ := os.ReadFile(caPath)
-		if current, err := tls.LoadX509KeyPair(identity, identity); err == nil && string(trusted) == string(ca) && time.Until(current.Leaf.NotAfter) > certificateTTL/2 {
-			continue
-		}
-		issued, err := client.Logical().WriteWithContext(ctx, pkiMount+"/issue/"+string(role), object{"common_name": role.Name(hostName)})
-		if err != nil {
-			return err
-		}
-		options := atomicfile.Options{Mode: 0o600, Owner: uid}
-		if err := atomicfile.Write(identity, fmt.Appendf(nil, "%s\n%s\n", issued.Data["certificate"], issued.Data["private_key"]), options); err != nil {
-			return err
-		}
-		if err := atomicfile.Write(caPath, ca, options); err != nil {
+		if _, err := (mtls.Issuer{Vault: client, Mount: pkiMount}).Renew(ctx, s.Identity(role), role, hostName, s.uid(string(role))); err != nil {
 			return err
 		}
 	}

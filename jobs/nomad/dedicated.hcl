@@ -10,6 +10,9 @@ client {
   chroot_env {
     "/usr/lib/yurt"                      = "/usr/lib/yurt"
     "/etc/ssl/certs/ca-certificates.crt" = "/etc/ssl/certs/ca-certificates.crt"
+    "/etc/resolv.conf"                   = "/etc/resolv.conf"
+    "/run/systemd/resolve"               = "/run/systemd/resolve"
+    "/run/resolvconf"                    = "/run/resolvconf"
     "/etc/hosts"                         = "/etc/hosts"
     "/etc/passwd"                        = "/etc/passwd"
     "/etc/group"                         = "/etc/group"

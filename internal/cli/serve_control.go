@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	stdlog "log"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/e2b"
+	"github.com/yurt-sandbox/yurt/controlplane/mcp"
+	"github.com/yurt-sandbox/yurt/controlplane/preview"
+	"github.com/yurt-sandbox/yurt/controlplane/rest"
+	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/gateway/upstream"
+	"github.com/yurt-sandbox/yurt/internal/httpserve"
+	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/vaultinject"
+)
+
+// controlFlags are the settings that only the control plane has.
+type controlFlags struct {
+	previewURL, certificate  string
+	lease, silence, farewell time.Duration
+	pulls                    *egressFlags
+	retention                *retentionFlags
+}
+
+func (f *controlFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	addPreviewFlag(command, &f.previewURL)
+	f.retention, f.pulls = addRetentionFlags(command), addEgressFlags(command)
+	_ = flags.MarkHidden("sandbox-mbps")
+	flags.StringVar(&f.certificate, "api-certificate", "", "serve HTTPS, with the PEM chain and key in this file, which may be replaced at any time")
+	flags.DurationVar(&f.lease, "lease", controlplane.DefaultLease, "how long a host that is cut off goes on carrying its guests' traffic")
+	flags.DurationVar(&f.silence, "host-silence", controlplane.DefaultHostSilence, "how long a host may go unheard before its sandboxes have failed")
+	flags.DurationVar(&f.farewell, "shutdown-delay", 0, "how long to fail /healthz and serve on, after a signal to stop")
+}
+
+func (f *controlFlags) check() error {
+	if min(f.lease, f.silence) < controlplane.ShortestSilence {
+		return fmt.Errorf("--lease and --host-silence must be at least %s", controlplane.ShortestSilence)
+	}
+	return f.retention.check()
+}
+
+const previewFlag = "preview-url"
+
+func addPreviewFlag(command *cobra.Command, into *string) {
+	command.Flags().StringVar(into, previewFlag, "", "exposed ports are at PORT-ID under this, such as https://preview.example.net (default localhost, at the API's port)")
+}
+
+// givenPreviewURL is nil if `up` is to keep the last.
+func givenPreviewURL(command *cobra.Command) *string {
+	if flag := command.Flag(previewFlag); flag.Changed {
+		return new(flag.Value.String())
+	}
+	return nil
+}
+
+func checkPreviewURL(url string) (err error) {
+	if url != "" {
+		_, err = controlplane.ParsePreviewDomain(url)
+	}
+	return err
+}
+
+func (f *serviceFlags) configureControl(ctx context.Context, log *slog.Logger) (config controlplane.Config, _ error) {
+	own := f.control
+	config = controlplane.Config{
+		AuditRetention: own.retention.audit, Lease: own.lease, HostSilence: own.silence, Log: log,
+		Retention: store.Retention{Failed: own.retention.failed, Suspended: own.retention.suspended, Deleted: own.retention.deleted},
+	}
+	local := "http://localhost:"
+	if own.certificate != "" {
+		local = "https://localhost:"
+	}
+	_, port, _ := net.SplitHostPort(f.listen)
+	previews, previewErr := controlplane.ParsePreviewDomain(cmp.Or(own.previewURL, local+port))
+	pulls, pullsErr := f.upstream(own.pulls)
+	vaultClient, vaultErr := f.vault(ctx, log)
+	if err := errors.Join(own.check(), f.mounts.Check(), previewErr, pullsErr, vaultErr); err != nil {
+		return config, err
+	}
+	identity, err := f.identity(ctx, mtls.Control, vaultClient, log)
+	if err != nil {
+		return config, err
+	}
+	config.Vault, config.Previews = vaultinject.NewKeeper(vaultClient, f.mounts), previews
+	if config.Upstream, err = upstream.New(pulls); err == nil {
+		err = f.cluster.joinControl(&config, identity)
+	}
+	return config, err
+}
+
+func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger) error {
+	url := os.Getenv("YURT_DATABASE_URL")
+	if url == "" {
+		return errors.New("set YURT_DATABASE_URL to PostgreSQL's address")
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(interrupted))
+	defer stop()
+	config, err := f.configureControl(life, log)
+	if err != nil {
+		return err
+	}
+	tlsConfig, err := httpserve.Certificate(f.control.certificate)
+	if err != nil {
+		return fmt.Errorf("--api-certificate: %w", err)
+	}
+	if config.Store, err = store.OpenWarm(interrupted, url); err != nil {
+		return err
+	}
+	defer config.Store.Close()
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	service := controlplane.New(life, config)
+	background.Go(service.Run)
+	context.AfterFunc(interrupted, func() {
+		service.Retire()
+		time.AfterFunc(f.control.farewell, stop)
+	})
+	// net/http logs what a guest's server sends out of turn.
+	stdlog.SetOutput(io.Discard)
+	handler := rest.Handler(service, log)
+	handler = mcp.Handler(service, handler, log)
+	handler = e2b.Handler(service, config.Previews, handler, log)
+	return httpserve.Serve(life, f.listen, tlsConfig, preview.Handler(service, config.Previews, handler, log), log)
+}
