@@ -62,7 +62,7 @@ func Main() int {
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
 		{"Tenants:", []*cobra.Command{a.whoAmI(), a.token(), a.key(), a.quota(), a.project(), a.organisation()}},
 		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
-		{"Operators:", []*cobra.Command{a.host(), a.bench(), a.vault(), serve(), a.supervise()}},
+		{"Operators:", []*cobra.Command{a.host(), machine(), a.bench(), a.vault(), serve(), a.supervise()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -15,6 +15,7 @@ import (
 	"github.com/yurt-sandbox/yurt/driver/cgroup"
 	"github.com/yurt-sandbox/yurt/driver/disk"
 	"github.com/yurt-sandbox/yurt/driver/vmm"
+	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/internal/image"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/stack"
@@ -65,7 +66,7 @@ func checkPrograms() (checks []check) {
 	self, _ := os.Executable()
 	for _, name := range []string{"nomad-driver-yurt", "yurt-guest"} {
 		path := filepath.Join(filepath.Dir(self), name)
-		checks = append(checks, verdict(name, exists(path), path, "problem", "not beside "+self+"; run `make build`"))
+		checks = append(checks, verdict(name, exists(path), path, "problem", "not beside "+self+"; "+hostfiles.MissingProgramFix))
 	}
 	return checks
 }

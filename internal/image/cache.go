@@ -36,6 +36,17 @@ func Cached() bool {
 	return kernelErr == nil && baseErr == nil && interpreterErr == nil
 }
 
+// LoadAll builds whatever a host needs and the cache lacks, and returns those entries' directories.
+func LoadAll(ctx context.Context, progress io.Writer) (dirs []string, err error) {
+	for _, r := range []recipe{kernelRecipe(), baseRecipe(), scratchRecipe(), interpreterRecipe()} {
+		if _, err := r.load(ctx, progress); err != nil {
+			return nil, err
+		}
+		dirs = append(dirs, r.dir())
+	}
+	return dirs, nil
+}
+
 // A recipe describes one entry of the cache.
 type recipe struct {
 	name string

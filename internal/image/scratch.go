@@ -10,6 +10,10 @@ import (
 
 // LoadScratch returns an empty disk, which images are unpacked into.
 func LoadScratch(ctx context.Context, progress io.Writer) (Disk, error) {
+	return scratchRecipe().loadDisk(ctx, progress)
+}
+
+func scratchRecipe() recipe {
 	const name = "scratch"
 	return recipe{
 		name:   name,
@@ -25,5 +29,5 @@ func LoadScratch(ctx context.Context, progress io.Writer) (Disk, error) {
 			digest, err := fileDigest(diskPath(out, name))
 			return manifest{Digest: digest}, err
 		},
-	}.loadDisk(ctx, progress)
+	}
 }

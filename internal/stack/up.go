@@ -3,9 +3,7 @@ package stack
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -16,7 +14,6 @@ import (
 
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/host"
-	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/internal/volume"
 )
@@ -109,10 +106,10 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 		return err
 	}
 	// Copies, so that the services' users can run them and a rebuild cannot change them.
-	if l.yurtDigest, err = install(filepath.Join(binDir, "yurt"), l.path("bin")); err != nil {
+	if l.yurtDigest, err = hostfiles.InstallProgram(filepath.Join(binDir, "yurt"), l.path("bin")); err != nil {
 		return err
 	}
-	if l.driverDigest, err = install(filepath.Join(binDir, driverBinary), l.path("plugins")); err != nil {
+	if l.driverDigest, err = hostfiles.InstallProgram(filepath.Join(binDir, driverBinary), l.path("plugins")); err != nil {
 		return err
 	}
 	if err := volume.Ensure(ctx, string(l.VMs()), maxVolumeMB); err != nil {
@@ -123,15 +120,6 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 	}
 	l.report("The guest kernel and the base template are in place")
 	return nil
-}
-
-func install(source, dir string) (digest string, err error) {
-	program, err := os.ReadFile(source)
-	if err != nil {
-		return "", fmt.Errorf("%w; `make build` puts Yurt's three programs side by side", err)
-	}
-	err = atomicfile.Update(filepath.Join(dir, filepath.Base(source)), program, atomicfile.Options{Mode: 0o755})
-	return fmt.Sprintf("%x", sha256.Sum256(program)), err
 }
 
 func (l *launch) start(ctx context.Context) error {

@@ -24,6 +24,9 @@ import (
 // MinimumMB holds the base template, its snapshot and a few sandboxes.
 const MinimumMB = 2048
 
+// Discards give deleted sandboxes' space back to whatever is underneath.
+const mountOptions = "noatime,discard=async"
+
 // Ensure makes dir able to reflink. Where its file system cannot, it mounts a
 // sparse btrfs image there, kept as dir.img and as large as maxMB or the free space.
 func Ensure(ctx context.Context, dir string, maxMB int64) error {
@@ -42,8 +45,7 @@ func Ensure(ctx context.Context, dir string, maxMB int64) error {
 			return err
 		}
 	}
-	// Discards give deleted sandboxes' space back to the file system around it.
-	if err := run(ctx, "mount", "-t", "btrfs", "-o", "loop,noatime,discard=async", image, dir); err != nil {
+	if _, err := run(ctx, "mount", "-t", "btrfs", "-o", "loop,"+mountOptions, image, dir); err != nil {
 		return fmt.Errorf("%w; the kernel needs btrfs and loop devices, or put the state directory on XFS", err)
 	}
 	return os.Chmod(dir, 0o700)
@@ -61,19 +63,22 @@ func format(ctx context.Context, image string, maxMB int64) error {
 		if err := file.Truncate(min(free, maxMB) << 20); err != nil {
 			return err
 		}
-		return run(ctx, "mkfs.btrfs", "--quiet", "--metadata", "single", file.Name())
+		_, err := run(ctx, "mkfs.btrfs", "--quiet", "--metadata", "single", file.Name())
+		return err
 	})
 }
 
-func run(ctx context.Context, program string, args ...string) error {
+func run(ctx context.Context, program string, args ...string) (string, error) {
 	path, err := setup.Find(program)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if output, err := exec.CommandContext(ctx, path, args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(output)))
+	output, err := exec.CommandContext(ctx, path, args...).CombinedOutput()
+	text := strings.TrimSpace(string(output))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w: %s", program, err, text)
 	}
-	return nil
+	return text, nil
 }
 
 // IsMountPoint reports whether something is mounted at path.
