@@ -11,10 +11,10 @@ GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fleet soak fuzz schemathesis bench generate test-tools race-build
+.PHONY: help build run test lint unit e2e firecracker fleet soak fuzz schemathesis bench dist generate test-tools race-build
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the three programs into bin/
 	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/ ./cmd/...
@@ -39,7 +39,7 @@ test-tools: build
 lint: test-tools ## Run the linters, and check that generated code is current
 	go vet ./...
 	golangci-lint run
-	shellcheck .ci/run $$(find . -path ./bin -prune -o -name '*.sh' -print)
+	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
 	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
 	bin/sdk/python-linters/bin/mypy
 	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js
@@ -89,6 +89,9 @@ bench: build ## Time Yurt beside runc, the bare hypervisor and nginx, and over a
 	bin/yurt setup --for bench
 	$(GO_TEST) -run '^$$' -bench . -benchtime 1x -timeout 2h -p 1 ./e2e ./e2e/scale
 	$(GO_TEST) -run '^$$' -bench . -benchtime 4s ./gateway/egress
+
+dist: ## Build an archive and a .deb into dist/
+	packaging/dist.sh
 
 generate: ## Regenerate the Go code of the .proto files
 	go run ./internal/protogen $(PROTOS)
