@@ -74,6 +74,7 @@ func Start() (*Net, error) {
 			fmt.Sprintf("link add inside type veth peer name outside netns %d", os.Getpid()), "link set lo up", "link set inside up",
 			"addr add 192.0.2.2/30 dev inside", "addr add 2001:db8::2/64 dev inside nodad", "addr add "+PublicV6+" dev inside nodad",
 			"addr add "+Public+" dev lo", "addr add "+Public2+" dev lo", "addr add "+Opened+" dev lo", "addr add "+Private+" dev lo",
+			"route add default via "+HostOwn,
 		); err != nil {
 			return err
 		}
