@@ -145,7 +145,7 @@ func TestTheLeaderFollowsChangeWithoutConsul(t *testing.T) {
 		subjects[name] = s
 	}
 
-	catalog := pool.NewCatalog(Must(nomad.NewClient(&nomad.Config{Address: cluster.Nomad.URL}))(t), discard)
+	catalog := pool.InNomad(Must(nomad.NewClient(&nomad.Config{Address: cluster.Nomad.URL}))(t), "", discard)
 	service := New(ctx, Config{Store: records, Fleet: fleet.New(fleet.InConsul(registry, discard), cluster.Control), Pools: catalog, Log: discard})
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

@@ -36,9 +36,9 @@ type pluginConfig struct {
 	OvercommitDisk bool   `json:"overcommit_disk"`
 }
 
-func parsePluginConfig(packed []byte) (pluginConfig, error) {
+func defaultPluginConfig() pluginConfig {
 	onPath := func(name string) string { path, _ := exec.LookPath(name); return path }
-	config := pluginConfig{
+	return pluginConfig{
 		DataDir:     "/var/lib/yurt/vms",
 		SocketDir:   "/run/yurt",
 		Hypervisor:  slot.AutoHypervisor,
@@ -49,19 +49,27 @@ func parsePluginConfig(packed []byte) (pluginConfig, error) {
 		Cgroup:      "yurt",
 		FirstUID:    900_000_000,
 	}
+}
+
+func parsePluginConfig(packed []byte) (pluginConfig, error) {
+	config := defaultPluginConfig()
 	if err := unpack(packed, &config); err != nil {
 		return config, err
 	}
-	if !filepath.IsLocal(config.Cgroup) || filepath.Clean(config.Cgroup) == "." {
-		return config, fmt.Errorf("cgroup is %q, and must be a relative path such as \"yurt\"", config.Cgroup)
+	return config, config.check()
+}
+
+func (c pluginConfig) check() error {
+	if !filepath.IsLocal(c.Cgroup) || filepath.Clean(c.Cgroup) == "." {
+		return fmt.Errorf("cgroup is %q, and must be a relative path such as \"yurt\"", c.Cgroup)
 	}
-	if config.FirstUID < 1<<16 || config.FirstUID > 1<<31-slot.UIDCount {
-		return config, fmt.Errorf("first_uid is %d, and must start %d unused ids from 65536 to 2147483647", config.FirstUID, slot.UIDCount)
+	if c.FirstUID < 1<<16 || c.FirstUID > 1<<31-slot.UIDCount {
+		return fmt.Errorf("first_uid is %d, and must start %d unused ids from 65536 to 2147483647", c.FirstUID, slot.UIDCount)
 	}
-	if config.CacheMB < 0 {
-		return config, fmt.Errorf("snapshot_cache_mb is %d, and cannot be negative", config.CacheMB)
+	if c.CacheMB < 0 {
+		return fmt.Errorf("snapshot_cache_mb is %d, and cannot be negative", c.CacheMB)
 	}
-	return config, nil
+	return nil
 }
 
 func (c pluginConfig) slotConfig(log *slog.Logger) slot.Config {

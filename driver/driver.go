@@ -80,13 +80,7 @@ func (d *driver) slots() (*slot.Manager, error) {
 			return nil, err
 		}
 		d.manager = manager
-		go func() {
-			for range time.Tick(choreInterval) {
-				manager.SampleCPU()
-				manager.TrimCache()
-				manager.DiscardOrphans()
-			}
-		}()
+		go doChores(manager)
 	}
 	if !d.serving {
 		if err := d.manager.Serve(d.config.sockets()); err != nil {

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/yurt-sandbox/yurt/driver/nomadpb"
+	"github.com/yurt-sandbox/yurt/driver/slot"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
@@ -32,11 +33,8 @@ func (d *driver) report() *nomadpb.HostReport {
 	if err != nil {
 		return &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_UNHEALTHY, Description: err.Error()}
 	}
-	hypervisor, fallback := manager.Hypervisor()
-	report := &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_HEALTHY, Description: "Running Firecracker", Attributes: map[string]*nomadpb.HostReport_Value{}}
-	if fallback != "" {
-		report.Description = "Emulating with QEMU, because " + fallback
-	}
+	hypervisor, _ := manager.Hypervisor()
+	report := &nomadpb.HostReport{Health: nomadpb.HostReport_HEALTH_HEALTHY, Description: describeHypervisor(manager), Attributes: map[string]*nomadpb.HostReport_Value{}}
 	for name, value := range map[string]string{
 		"version":    version.Number,
 		"hypervisor": hypervisor,
@@ -45,4 +43,11 @@ func (d *driver) report() *nomadpb.HostReport {
 		report.Attributes["driver.yurt."+name] = &nomadpb.HostReport_Value{Kind: &nomadpb.HostReport_Value_Text{Text: value}}
 	}
 	return report
+}
+
+func describeHypervisor(manager *slot.Manager) string {
+	if _, fallback := manager.Hypervisor(); fallback != "" {
+		return "Emulating with QEMU, because " + fallback
+	}
+	return "Running Firecracker"
 }

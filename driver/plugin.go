@@ -16,7 +16,7 @@ import (
 	"github.com/yurt-sandbox/yurt/driver/nomadpb"
 )
 
-// Serve answers Nomad until it stops the plugin. VMs keep running after that.
+// Serve answers Nomad until it stops the plugin, or with DirectFlag does without it. VMs keep running after that.
 func Serve() {
 	if os.Args[0] == logHolderName {
 		holdLogs()
@@ -26,6 +26,11 @@ func Serve() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// Jails need folders that their users can enter.
 	syscall.Umask(0o022)
+	if len(os.Args) == 3 && os.Args[1] == DirectFlag {
+		log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		log.Error("the driver cannot start", "error", serveDirect(os.Args[2], log))
+		os.Exit(1)
+	}
 	d := newDriver(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: forNomadsLog})))
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{

@@ -28,9 +28,10 @@ type Config struct {
 	// SocketDir is the driver's.
 	SocketDir string
 	Identity  mtls.Dir
-	Consul    *consul.Client
-	Storage   Storage
-	Log       *slog.Logger
+	// Consul is nil in direct mode, where the control plane asks the host instead.
+	Consul  *consul.Client
+	Storage Storage
+	Log     *slog.Logger
 }
 
 // Run serves the driver's slots and the store to the control plane, and publishes them to Consul.
@@ -55,12 +56,18 @@ func Run(ctx context.Context, config Config) error {
 		life: ctx, bucket: objects, store: archive.New(objects), slots: driver, log: config.Log,
 		shelf: hostapi.ShelfAt(filepath.Join(config.SocketDir, hostapi.ShelfSocket)),
 	})
+	publisher := &publisher{config: config, address: address, driver: driver}
+	if config.Consul == nil {
+		hostapi.RouteAdmitter(routes, driver)
+		hostapi.RouteLister(routes, lister{publisher, driver})
+	} else {
+		group.Go(func() error {
+			publisher.run(ctx)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), routes, config.Log)
-	})
-	group.Go(func() error {
-		(&publisher{config: config, address: address, driver: driver}).run(ctx)
-		return nil
 	})
 	return group.Wait()
 }

@@ -1,59 +1,56 @@
 package pool
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"maps"
-	"net/http"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
-	nomad "github.com/hashicorp/nomad/api"
-
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
-// Catalog holds the last that Nomad said of its jobs.
+// scheduler knows the pools, and runs each slot as a job.
+type scheduler interface {
+	// watch calls publish with the pools, by name, whenever they or any job may have changed.
+	watch(ctx context.Context, publish func([]Pool))
+	// submit asks for one more slot, and returns its job's id. One for which there is no room is either
+	// kept pending, or refused with a *shortage. Any other error has an *api.Problem, for callers to see.
+	submit(ctx context.Context, pool Pool, awaited bool) (string, error)
+	// status is the last that watch has heard: "pending", "running" or anything else.
+	status(job string) string
+	// inspect asks afresh.
+	inspect(ctx context.Context, job string) (fate, error)
+	// remove takes one step towards a job's removal, and reports whether it is gone.
+	remove(ctx context.Context, job string) (bool, error)
+	// takeUnchecked lists slots' jobs that may have no record. It comes to each in time.
+	takeUnchecked() []string
+}
+
+// fate is what became of a slot's job.
+type fate struct {
+	// over means that the job will never be a slot, or is one no longer.
+	over bool
+	// problem is why it failed to start, or why it cannot be placed.
+	problem *api.Problem
+}
+
+// Catalog holds the last that a scheduler said of the pools.
 type Catalog struct {
 	// Changed flashes when any job does.
 	Changed beacon.Beacon
-	// NodePool is where slots go that have a job of their own. It is set before Watch.
-	NodePool string
 
-	nomad     *nomad.Client
-	log       *slog.Logger
-	listEvery time.Duration
+	scheduler scheduler
 	pools     atomic.Pointer[[]Pool]
-	// parsed has each job that may be a pool, and saves fetching it again until it changes. It is Watch's alone.
-	parsed map[string]parsedJob
-
-	mu sync.Mutex
-	// slots maps each slot's job to its status. Those in unchecked have been seen since takeUnchecked.
-	slots     map[string]string
-	unchecked map[string]bool
 }
 
-type parsedJob struct {
-	index uint64
-	// pool is nil if the job is not one.
-	pool *Pool
+// Watch follows the scheduler until ctx ends.
+func (c *Catalog) Watch(ctx context.Context) {
+	c.scheduler.watch(ctx, func(pools []Pool) {
+		c.pools.Store(&pools)
+		c.Changed.Flash()
+	})
 }
 
-// NewCatalog returns a Catalog that is empty until Watch fills it.
-func NewCatalog(client *nomad.Client, log *slog.Logger) *Catalog {
-	return &Catalog{
-		nomad: client, log: log, listEvery: listEvery,
-		parsed: map[string]parsedJob{}, slots: map[string]string{}, unchecked: map[string]bool{},
-	}
-}
-
-// Loaded reports whether Nomad has answered at all.
+// Loaded reports whether the scheduler has answered at all.
 func (c *Catalog) Loaded() bool { return c.pools.Load() != nil }
 
 // Pools lists the pools by name, invalid ones included. The caller must not change it.
@@ -72,134 +69,4 @@ func (c *Catalog) Get(name string) (Pool, bool) {
 		}
 	}
 	return Pool{}, false
-}
-
-// status is "" for a job that is not a known slot's.
-func (c *Catalog) status(job string) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.slots[job]
-}
-
-// takeUnchecked lists the slots' jobs that have been seen since it was last called. Each listing sees them all.
-func (c *Catalog) takeUnchecked() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	jobs := slices.Collect(maps.Keys(c.unchecked))
-	c.unchecked = map[string]bool{}
-	return jobs
-}
-
-// list replaces all that is known, and returns how many jobs there are.
-func (c *Catalog) list(ctx context.Context) (int, error) {
-	jobs, _, err := c.nomad.Jobs().ListOptions(&nomad.JobListOptions{Fields: &nomad.JobListFields{Meta: true}}, query(ctx))
-	if err != nil {
-		return 0, err
-	}
-	present := make(map[string]bool, len(jobs))
-	for _, job := range jobs {
-		present[job.ID] = true
-		if err := c.note(ctx, job); err != nil {
-			return 0, err
-		}
-	}
-	c.mu.Lock()
-	known := slices.AppendSeq(slices.Collect(maps.Keys(c.slots)), maps.Keys(c.parsed))
-	c.mu.Unlock()
-	for _, id := range known {
-		if !present[id] {
-			c.forget(id)
-		}
-	}
-	c.publish()
-	return len(jobs), nil
-}
-
-// fetch forgets a job that has gone, and then returns neither it nor an error.
-func (c *Catalog) fetch(ctx context.Context, id string) (*nomad.Job, error) {
-	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
-	if isNotFound(err) {
-		c.forget(id)
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	job.Canonicalize()
-	return job, nil
-}
-
-// lookUp brings one job up to date.
-func (c *Catalog) lookUp(ctx context.Context, id string) error {
-	job, err := c.fetch(ctx, id)
-	if job == nil {
-		return err
-	}
-	return c.note(ctx, &nomad.JobListStub{
-		ID: id, ParentID: *job.ParentID, Meta: job.Meta, Status: *job.Status, Stop: *job.Stop,
-		ParameterizedJob: job.IsParameterized(), JobModifyIndex: *job.JobModifyIndex,
-	})
-}
-
-func (c *Catalog) note(ctx context.Context, job *nomad.JobListStub) error {
-	_, marked := job.Meta[warmKey]
-	switch {
-	case marked && job.ParentID != "", strings.HasPrefix(job.ID, oneOffPrefix):
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.slots[job.ID], c.unchecked[job.ID] = job.Status, true
-	case job.ParentID != "" || job.Stop || !marked && !job.ParameterizedJob:
-		c.forget(job.ID)
-	case c.parsed[job.ID].index != job.JobModifyIndex:
-		return c.parsePool(ctx, job.ID)
-	}
-	return nil
-}
-
-func (c *Catalog) forget(id string) {
-	delete(c.parsed, id)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.slots, id)
-	delete(c.unchecked, id)
-}
-
-func (c *Catalog) parsePool(ctx context.Context, id string) error {
-	job, err := c.fetch(ctx, id)
-	if job == nil {
-		return err
-	}
-	parsed := parsedJob{index: *job.JobModifyIndex}
-	if pool, isPool := parse(job); isPool {
-		if parsed.pool = &pool; pool.Invalid != nil {
-			c.log.Error("a pool's job is invalid", "job", id, "error", pool.Invalid)
-		}
-	}
-	c.parsed[id] = parsed
-	return nil
-}
-
-func (c *Catalog) publish() {
-	var pools []Pool
-	for _, job := range c.parsed {
-		if job.pool != nil {
-			pools = append(pools, *job.pool)
-		}
-	}
-	slices.SortFunc(pools, func(a, b Pool) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Revision, b.Revision)) })
-	for i := 1; i < len(pools); i++ {
-		if first, second := pools[i-1], &pools[i]; first.Name == second.Name {
-			second.Invalid = fmt.Errorf("job %q already defines a pool of this name", first.Job)
-		}
-	}
-	c.pools.Store(&pools)
-	c.Changed.Flash()
-}
-
-func query(ctx context.Context) *nomad.QueryOptions { return new(nomad.QueryOptions).WithContext(ctx) }
-
-func write(ctx context.Context) *nomad.WriteOptions { return new(nomad.WriteOptions).WithContext(ctx) }
-
-func isNotFound(err error) bool {
-	response, ok := errors.AsType[nomad.UnexpectedResponseError](err)
-	return ok && response.StatusCode() == http.StatusNotFound
 }

@@ -20,19 +20,26 @@ const (
 	slotMHz = 20
 )
 
-// submit asks Nomad for one more slot, and returns its job's id.
-func submit(ctx context.Context, client *nomad.Client, nodePool string, pool Pool, awaited bool) (string, error) {
+func (c *nomadScheduler) submit(ctx context.Context, pool Pool, awaited bool) (string, error) {
+	job, err := c.register(ctx, pool, awaited)
+	if err != nil {
+		return "", api.Problemf(api.CodeUnavailable, "Nomad did not take the slot's job: %v", err)
+	}
+	return job, nil
+}
+
+func (c *nomadScheduler) register(ctx context.Context, pool Pool, awaited bool) (string, error) {
 	var meta map[string]string
 	if awaited && (pool.Job == "" || pool.takesAwaited) {
 		meta = map[string]string{task.AwaitedKey: "true"}
 	}
 	if pool.Job == "" {
 		job := oneOff(pool)
-		job.Meta, job.NodePool = meta, &nodePool
-		_, _, err := client.Jobs().Register(job, write(ctx))
+		job.Meta, job.NodePool = meta, &c.nodePool
+		_, _, err := c.nomad.Jobs().Register(job, write(ctx))
 		return *job.ID, err
 	}
-	reply, _, err := client.Jobs().DispatchOpts(&nomad.DispatchOptions{JobID: pool.Job, Meta: meta}, write(ctx))
+	reply, _, err := c.nomad.Jobs().DispatchOpts(&nomad.DispatchOptions{JobID: pool.Job, Meta: meta}, write(ctx))
 	if err != nil {
 		return "", err
 	}
@@ -67,22 +74,14 @@ func oneOff(pool Pool) *nomad.Job {
 			Name:      "vm",
 			Driver:    task.Driver,
 			Config:    config,
-			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(size.MemoryMB + task.OverheadMB(size.MemoryMB))},
+			Resources: &nomad.Resources{CPU: new(slotMHz), MemoryMB: new(pool.Shape.ReservedMB())},
 			LogConfig: &nomad.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)},
 		}},
 	}}}
 }
 
-// fate is what became of a slot's job.
-type fate struct {
-	// over means that the job will never be a slot, or is one no longer.
-	over bool
-	// problem is why it failed to start, or why it cannot be placed.
-	problem *api.Problem
-}
-
-func inspect(ctx context.Context, client *nomad.Client, id string) (fate, error) {
-	job, _, err := client.Jobs().Info(id, query(ctx))
+func (c *nomadScheduler) inspect(ctx context.Context, id string) (fate, error) {
+	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
 	if isNotFound(err) {
 		return fate{over: true}, nil
 	} else if err != nil {
@@ -90,10 +89,10 @@ func inspect(ctx context.Context, client *nomad.Client, id string) (fate, error)
 	}
 	switch {
 	case *job.Status == "dead" || *job.Stop:
-		allocations, _, err := client.Jobs().Allocations(id, true, query(ctx))
+		allocations, _, err := c.nomad.Jobs().Allocations(id, true, query(ctx))
 		return fate{over: true, problem: startFailure(allocations)}, err
 	case *job.Status == "pending":
-		evaluations, _, err := client.Jobs().Evaluations(id, query(ctx))
+		evaluations, _, err := c.nomad.Jobs().Evaluations(id, query(ctx))
 		return fate{problem: placementFailure(evaluations)}, err
 	default:
 		return fate{}, nil
@@ -132,19 +131,18 @@ func placementFailure(evaluations []*nomad.Evaluation) *api.Problem {
 	return nil
 }
 
-// remove takes one step towards a job's removal, and reports whether it is gone.
-func remove(ctx context.Context, client *nomad.Client, id string) (bool, error) {
-	job, _, err := client.Jobs().Info(id, query(ctx))
+func (c *nomadScheduler) remove(ctx context.Context, id string) (bool, error) {
+	job, _, err := c.nomad.Jobs().Info(id, query(ctx))
 	if isNotFound(err) {
 		return true, nil
 	} else if err != nil {
 		return false, err
 	}
 	if *job.Status != "dead" && !*job.Stop {
-		_, _, err := client.Jobs().Deregister(id, false, write(ctx))
+		_, _, err := c.nomad.Jobs().Deregister(id, false, write(ctx))
 		return false, err
 	}
-	allocations, _, err := client.Jobs().Allocations(id, true, query(ctx))
+	allocations, _, err := c.nomad.Jobs().Allocations(id, true, query(ctx))
 	if err != nil {
 		return false, err
 	}
@@ -154,8 +152,8 @@ func remove(ctx context.Context, client *nomad.Client, id string) (bool, error) 
 		}
 		// Otherwise its folder stays on the host until Nomad next collects, which
 		// is also what happens if the host cannot be reached now.
-		_ = client.Allocations().GC(&nomad.Allocation{ID: allocation.ID, NodeID: allocation.NodeID}, query(ctx))
+		_ = c.nomad.Allocations().GC(&nomad.Allocation{ID: allocation.ID, NodeID: allocation.NodeID}, query(ctx))
 	}
-	_, _, err = client.Jobs().Deregister(id, true, write(ctx))
+	_, _, err = c.nomad.Jobs().Deregister(id, true, write(ctx))
 	return err == nil, err
 }

@@ -1,4 +1,4 @@
-// Package pool reads warm pools from their Nomad jobs, and keeps them full.
+// Package pool keeps warm pools full. They are Nomad's jobs, or in direct mode a file's definitions.
 package pool
 
 import (

@@ -45,7 +45,11 @@ type setback struct {
 type need struct {
 	Pool
 	demand store.Demand
-	spare  []store.Slot
+	// spare is oldest first, and is kept up to date through the pass.
+	spare []store.Slot
+	// blocked is why a pending slot cannot be placed, and short why the last was refused.
+	blocked *api.Problem
+	short   *shortage
 }
 
 // NewRefiller returns a Refiller for one term of leadership.
@@ -76,10 +80,16 @@ func (r *Refiller) Refill(ctx context.Context) error {
 			errs = append(errs, r.store.RetireSpare(ctx, slot.Job))
 		}
 	}
+	filled := map[string]*need{}
 	for name, n := range needs {
-		if err := r.fill(ctx, n, problems[name]); err != nil {
+		if err := r.fill(ctx, n); err != nil {
 			errs = append(errs, fmt.Errorf("pool %s: %w", name, err))
+		} else {
+			filled[name] = n
 		}
+	}
+	for name, n := range filled {
+		errs = append(errs, r.makeRoom(ctx, n, filled), r.report(ctx, n, problems[name]))
 	}
 	maps.DeleteFunc(r.takings, func(name string, _ *takings) bool { return needs[name] == nil })
 	for name := range problems {
@@ -90,7 +100,7 @@ func (r *Refiller) Refill(ctx context.Context) error {
 	}
 	if time.Since(r.swept) > sweepInterval {
 		r.swept = time.Now()
-		errs = append(errs, r.store.RetireUnrecorded(ctx, r.catalog.takeUnchecked()))
+		errs = append(errs, r.store.RetireUnrecorded(ctx, r.catalog.scheduler.takeUnchecked()))
 	}
 	return errors.Join(errs...)
 }
@@ -113,7 +123,7 @@ func gather(pools []Pool, demand []store.Demand) map[string]*need {
 	return needs
 }
 
-func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProblem) error {
+func (r *Refiller) fill(ctx context.Context, n *need) error {
 	if last, ok := r.setbacks[n.Name]; ok && (last.revision != n.Revision || time.Since(last.retryAt) > problemLinger) {
 		delete(r.setbacks, n.Name)
 	}
@@ -137,16 +147,7 @@ func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProble
 			return err
 		}
 	}
-	switch {
-	case failing:
-	case blocked != nil && blocked.Detail != published.Detail:
-		err = r.store.SetPoolProblem(ctx, n.Name, blocked)
-	case blocked == nil && published.Pool != "":
-		err = r.store.ClearPoolProblem(ctx, n.Name)
-	}
-	if err != nil {
-		return err
-	}
+	n.spare, n.blocked = live[:min(wanted, len(live))], blocked
 
 	if failing && time.Now().Before(last.retryAt) {
 		// Creates that wait get a try each second. Only the refill backs off further.
@@ -159,15 +160,41 @@ func (r *Refiller) fill(ctx context.Context, n *need, published store.PoolProble
 		time.AfterFunc(wait, r.Due.Flash)
 		return nil
 	}
-	for i := range min(wanted-len(live), maxSubmits) {
-		job, err := submit(ctx, r.catalog.nomad, r.catalog.NodePool, n.Pool, len(live)+i < n.demand.Count)
-		if err != nil {
-			return errors.Join(err, r.fail(ctx, n, api.Problemf(api.CodeUnavailable, "Nomad did not take the slot's job: %v", err)))
+	return r.grow(ctx, n, wanted)
+}
+
+// grow submits slots until the pool has wanted spare ones, or there is no room.
+func (r *Refiller) grow(ctx context.Context, n *need, wanted int) error {
+	n.short = nil
+	for range min(wanted-len(n.spare), maxSubmits) {
+		job, err := r.catalog.scheduler.submit(ctx, n.Pool, len(n.spare) < n.demand.Count)
+		if errors.As(err, &n.short) {
+			return nil
+		} else if err != nil {
+			problem, _ := errors.AsType[*api.Problem](err)
+			return errors.Join(err, r.fail(ctx, n, problem))
 		}
-		if err := r.store.AddSlot(ctx, store.Slot{Job: job, Pool: n.Name, Revision: n.Revision}); err != nil {
+		slot := store.Slot{Job: job, Pool: n.Name, Revision: n.Revision}
+		if err := r.store.AddSlot(ctx, slot); err != nil {
 			return err
 		}
-		taken.spare[job] = true
+		n.spare, r.takings[n.Name].spare[job] = append(n.spare, slot), true
+	}
+	return nil
+}
+
+// report records why a pool has no room, unless failed starts are the greater trouble.
+func (r *Refiller) report(ctx context.Context, n *need, published store.PoolProblem) error {
+	problem := n.blocked
+	if n.short != nil {
+		problem = n.short.problem
+	}
+	switch _, failing := r.setbacks[n.Name]; {
+	case failing:
+	case problem != nil && problem.Detail != published.Detail:
+		return r.store.SetPoolProblem(ctx, n.Name, problem)
+	case problem == nil && published.Pool != "":
+		return r.store.ClearPoolProblem(ctx, n.Name)
 	}
 	return nil
 }
@@ -184,11 +211,11 @@ func jobsOf(slots []store.Slot) []string {
 func (r *Refiller) review(ctx context.Context, n *need) (live []store.Slot, blocked *api.Problem, err error) {
 	for _, slot := range n.spare {
 		// Those behind a blocked one are blocked too, and need not be asked about.
-		if status := r.catalog.status(slot.Job); status == "running" || status == "pending" && blocked != nil {
+		if status := r.catalog.scheduler.status(slot.Job); status == "running" || status == "pending" && blocked != nil {
 			live = append(live, slot)
 			continue
 		}
-		fate, err := inspect(ctx, r.catalog.nomad, slot.Job)
+		fate, err := r.catalog.scheduler.inspect(ctx, slot.Job)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -220,13 +247,13 @@ func (r *Refiller) fail(ctx context.Context, n *need, problem *api.Problem) erro
 	return r.store.SetPoolProblem(ctx, n.Name, problem)
 }
 
-// Collect removes retired slots' jobs from Nomad, which would keep them for hours.
+// Collect removes retired slots' jobs from the scheduler, which might keep them for hours.
 // It may run beside Refill.
 func (r *Refiller) Collect(ctx context.Context) error {
 	retired, err := r.store.RetiredSlots(ctx)
 	errs := []error{err}
 	for _, slot := range retired {
-		gone, err := remove(ctx, r.catalog.nomad, slot.Job)
+		gone, err := r.catalog.scheduler.remove(ctx, slot.Job)
 		if gone {
 			err = r.store.ForgetSlot(ctx, slot.Job)
 		}

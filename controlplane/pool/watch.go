@@ -23,8 +23,8 @@ const (
 	subscribePatience = time.Second
 )
 
-// Watch follows Nomad until ctx ends.
-func (c *Catalog) Watch(ctx context.Context) {
+func (c *nomadScheduler) watch(ctx context.Context, publish func([]Pool)) {
+	c.announce = publish
 	for warned := false; ; warned = true {
 		began := time.Now()
 		err := c.follow(ctx)
@@ -40,7 +40,7 @@ func (c *Catalog) Watch(ctx context.Context) {
 
 // follow lists the jobs, and between listings looks up each that an event names. It
 // subscribes first, so that no change falls between the two.
-func (c *Catalog) follow(ctx context.Context) error {
+func (c *nomadScheduler) follow(ctx context.Context) error {
 	subscription, stop := context.WithCancel(ctx)
 	defer stop()
 	impatience := time.AfterFunc(subscribePatience, stop)
@@ -63,7 +63,7 @@ func (c *Catalog) follow(ctx context.Context) error {
 	}
 }
 
-func (c *Catalog) followEvents(ctx context.Context, named *namedJobs, until <-chan time.Time) (err error) {
+func (c *nomadScheduler) followEvents(ctx context.Context, named *namedJobs, until <-chan time.Time) (err error) {
 	for err == nil {
 		select {
 		case <-until:

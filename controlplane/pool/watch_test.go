@@ -28,14 +28,15 @@ func TestTheCatalogFollowsNomad(t *testing.T) {
 				_, _, err := client.Jobs().Deregister(id, purge, nil)
 				Check(t, err)
 			}
-			catalog, slot := NewCatalog(client, slog.New(slog.DiscardHandler)), ""
-			catalog.listEvery = map[bool]time.Duration{true: time.Hour}[streams]
+			catalog, slot := InNomad(client, "", slog.New(slog.DiscardHandler)), ""
+			scheduler := catalog.scheduler.(*nomadScheduler)
+			scheduler.listEvery = map[bool]time.Duration{true: time.Hour}[streams]
 			go catalog.Watch(t.Context())
 			await := func(want string) {
 				t.Helper()
 				Eventually(t, func() error {
 					pool, known := catalog.Get("p")
-					if got := fmt.Sprintf("%v %v %d %q", catalog.Loaded(), known, pool.Warm, catalog.status(slot)); got != want {
+					if got := fmt.Sprintf("%v %v %d %q", catalog.Loaded(), known, pool.Warm, scheduler.status(slot)); got != want {
 						return fmt.Errorf("the catalog has %s, want %s", got, want)
 					}
 					return nil
@@ -45,9 +46,9 @@ func TestTheCatalogFollowsNomad(t *testing.T) {
 			await(`true false 0 ""`)
 			register("1")
 			await(`true true 1 ""`)
-			slot = Must(submit(t.Context(), client, "", catalog.Pools()[0], false))(t)
+			slot = Must(scheduler.submit(t.Context(), catalog.Pools()[0], false))(t)
 			await(`true true 1 "pending"`)
-			Equal(t, "the jobs to check", fmt.Sprint(catalog.takeUnchecked()), "["+slot+"]")
+			Equal(t, "the jobs to check", fmt.Sprint(scheduler.takeUnchecked()), "["+slot+"]")
 			register("2")
 			await(`true true 2 "pending"`)
 			deregister(slot, false)

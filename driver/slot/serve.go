@@ -18,6 +18,8 @@ type Sockets struct {
 	// Each socket admits root and one user. The gateway parses guests' traffic, so
 	// it gets connections and no say over slots.
 	HostUID, GatewayUID int
+	// Route, if set, adds calls to those that the host service may make.
+	Route func(*http.ServeMux)
 }
 
 // Serve listens on the sockets for the rest of the process's life.
@@ -37,8 +39,12 @@ func (m *Manager) Serve(sockets Sockets) error {
 	if err != nil {
 		return errors.Join(err, slots.Close(), handoff.Close())
 	}
+	routes := hostapi.Handler(m)
+	if sockets.Route != nil {
+		sockets.Route(routes)
+	}
 	go func() {
-		server := http.Server{Handler: hostapi.Handler(m), ReadHeaderTimeout: 10 * time.Second}
+		server := http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 		m.config.Log.Error("the slots socket has failed", "error", server.Serve(slots))
 	}()
 	go m.accept(handoff, func(conn *net.UnixConn) { hostapi.ServeHandoff(conn, m) })

@@ -65,7 +65,7 @@ func serve() *cobra.Command {
 	required(hostService, &f.gateway, "gateway", "the address of this host's gateway")
 
 	command := &cobra.Command{Use: "serve", Short: "Run one of Yurt's services"}
-	f.cluster = addClusterFlags(control)
+	f.cluster = addClusterFlags(control, hostService)
 	command.AddCommand(control, hostService, gatewayService)
 	return command
 }
