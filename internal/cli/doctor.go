@@ -42,7 +42,7 @@ func (a *app) doctor() *cobra.Command {
 		Short: "Name whatever the local stack is missing, and how to fix it",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			checks := slices.Concat(checkPrograms(), checkMachine(a.dir()), checkStack(command.Context(), a.dir()))
+			checks := slices.Concat(checkPrograms(a.findPrograms(nil)), checkMachine(a.dir()), checkStack(command.Context(), a.dir()))
 			var rows [][]any
 			for _, c := range checks {
 				rows = append(rows, []any{c.Result, c.Name, c.Detail})
@@ -55,8 +55,8 @@ func (a *app) doctor() *cobra.Command {
 	}
 }
 
-func checkPrograms() (checks []check) {
-	for _, finding := range setup.Check(setup.Run) {
+func checkPrograms(findings []setup.Finding) (checks []check) {
+	for _, finding := range findings {
 		severity := "problem"
 		if finding.Optional {
 			severity = "note"

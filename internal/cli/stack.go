@@ -15,7 +15,6 @@ import (
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/driver/slot"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
-	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 )
 
@@ -25,6 +24,7 @@ func (a *app) up() *cobra.Command {
 	var retention *retentionFlags
 	var egress *egressFlags
 	var storage *storageFlags
+	var direct *directFlags
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start the local stack, and wait until sandboxes are warm",
@@ -35,7 +35,7 @@ func (a *app) up() *cobra.Command {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
 			}
 			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Storage: storage.apply, Retention: retention.given(), Progress: os.Stderr}
-			options.PreviewURL = givenPreviewURL(command)
+			options.PreviewURL, options.Direct = givenPreviewURL(command), direct.given()
 			if command.Flags().Changed("code-interpreter") {
 				options.Interpreter = &interpreter
 			}
@@ -45,7 +45,7 @@ func (a *app) up() *cobra.Command {
 			if err := becomeRoot("to start microVMs"); err != nil {
 				return err
 			}
-			for _, finding := range setup.Check(setup.Run) {
+			for _, finding := range a.findPrograms(options.Direct.On) {
 				if finding.Problem != "" && !finding.Optional {
 					return fmt.Errorf("%s: %s; %s", finding.Name, finding.Problem, finding.Fix)
 				}
@@ -70,6 +70,7 @@ func (a *app) up() *cobra.Command {
 	}
 	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
 	command.Flags().BoolVar(&interpreter, "code-interpreter", true, "keep a sandbox of the code interpreter's template warm")
+	direct = addDirectFlags(command)
 	egress = addEgressFlags(command)
 	storage = addStorageFlags(command)
 	retention = addRetentionFlags(command)
@@ -152,7 +153,9 @@ func (a *app) env() *cobra.Command {
 			// Every value is generated, and none has a character that a shell treats specially.
 			var rows [][]any
 			for field, value := range reflect.ValueOf(access).Fields() {
-				rows = append(rows, []any{fmt.Sprintf("export %s=%s", field.Tag.Get("json"), value)})
+				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !value.IsZero() {
+					rows = append(rows, []any{fmt.Sprintf("export %s=%s", name, value)})
+				}
 			}
 			return a.print(access, rows...)
 		},

@@ -18,10 +18,10 @@ const accessFile = "access.json"
 type Access struct {
 	URL         string `json:"YURT_URL"`
 	APIKey      string `json:"YURT_API_KEY"`
-	NomadAddr   string `json:"NOMAD_ADDR"`
-	NomadToken  string `json:"NOMAD_TOKEN"`
-	ConsulAddr  string `json:"CONSUL_HTTP_ADDR"`
-	ConsulToken string `json:"CONSUL_HTTP_TOKEN"`
+	NomadAddr   string `json:"NOMAD_ADDR,omitempty"`
+	NomadToken  string `json:"NOMAD_TOKEN,omitempty"`
+	ConsulAddr  string `json:"CONSUL_HTTP_ADDR,omitempty"`
+	ConsulToken string `json:"CONSUL_HTTP_TOKEN,omitempty"`
 	VaultAddr   string `json:"VAULT_ADDR"`
 	// An E2B SDK calls E2B's cloud in place of any of these that it lacks.
 	E2BURL        string `json:"E2B_API_URL"`
@@ -55,11 +55,10 @@ func (a Access) Client() *api.Client { return &api.Client{URL: a.URL, Key: a.API
 func (a Access) Nomad() (*nomad.Client, error) { return nomadClient(a.NomadAddr, a.NomadToken) }
 
 func (l *launch) publishAccess() (Access, error) {
-	access := Access{
-		URL: l.url(portAPI), APIKey: l.secrets.get(apiKey),
-		NomadAddr: l.url(portNomad), NomadToken: l.secrets.get(nomadTokenPrefix + operatorTokenHolder),
-		ConsulAddr: l.url(portConsul), ConsulToken: l.secrets.get(consulTokenPrefix + operatorTokenHolder),
-		VaultAddr: l.url(portVault),
-	}.withE2B()
+	access := Access{URL: l.url(portAPI), APIKey: l.secrets.get(apiKey), VaultAddr: l.url(portVault)}.withE2B()
+	if !l.Direct {
+		access.NomadAddr, access.NomadToken = l.url(portNomad), l.secrets.get(nomadTokenPrefix+operatorTokenHolder)
+		access.ConsulAddr, access.ConsulToken = l.url(portConsul), l.secrets.get(consulTokenPrefix+operatorTokenHolder)
+	}
 	return access, atomicfile.WriteJSON(l.path(accessFile), access, atomicfile.Options{Mode: 0o600, Owner: l.Owner})
 }

@@ -34,8 +34,8 @@ func (s *Stack) Down(ctx context.Context, force bool, progress io.Writer) error 
 }
 
 func (s *Stack) stopServices(reason string, force bool, progress io.Writer) (err error) {
-	for _, name := range slices.Backward(services) {
-		if err = errors.Join(err, s.dirs().Stop(name)); name == NomadClient {
+	for _, name := range slices.Backward(s.services()) {
+		if err = errors.Join(err, s.dirs().Stop(name)); name == NomadClient || name == Driver {
 			err = errors.Join(err, s.stopDriver(), s.endVMs(reason, force, progress))
 		}
 	}

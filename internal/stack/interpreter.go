@@ -13,6 +13,9 @@ import (
 	"github.com/yurt-sandbox/yurt/interpreter"
 )
 
+// The size of the code interpreter's pool, at first.
+const interpreterWarm, interpreterMB = 1, 1024
+
 func (l *launch) installInterpreter(ctx context.Context) error {
 	if l.NoInterpreter {
 		return nil
@@ -42,7 +45,7 @@ func (l *launch) settleInterpreterPool(ctx context.Context, access Access) error
 		case present:
 			err = purgeJob(ctx, access, pools[i].Job)
 		default:
-			err = submitPool(ctx, access, fmt.Sprintf("name = %q\ntemplate = %[1]q\nwarm = 1\nmemory_mb = 1024\n", interpreter.Template))
+			err = submitPool(ctx, access, fmt.Sprintf("name = %q\ntemplate = %[1]q\nwarm = %d\nmemory_mb = %d\n", interpreter.Template, interpreterWarm, interpreterMB))
 		}
 		asked = err == nil
 		return errors.Join(errors.New("the control plane has not heard of the change yet"), err)

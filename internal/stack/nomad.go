@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/yurt-sandbox/yurt/api/task"
-	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/supervisor"
 	"github.com/yurt-sandbox/yurt/jobs"
 )
@@ -109,19 +109,13 @@ func (s *Stack) nomadCanSign(ctx context.Context) error {
 }
 
 func (l *launch) startNomadClient(ctx context.Context) error {
-	driver := object{
-		"data_dir": l.VMs(), "socket_dir": l.shared("run"), "hypervisor": l.Hypervisor, "cgroup": l.Cgroup(),
-		"first_uid": l.FirstUID(), "host_uid": l.uid(Host), "gateway_uid": l.uid(Gateway),
-		// A laptop could not promise each sandbox its whole disk.
-		"overcommit_disk": true,
-	}
-	for setting, program := range map[string]string{"firecracker": "firecracker", "jailer": "jailer", "qemu": "qemu-system-x86_64", "mke2fs": "mke2fs"} {
-		// The driver says what is missing, if it turns out to be needed.
-		driver[setting], _ = setup.Find(program)
+	// The driver keeps what direct mode has left for as long as this is there.
+	if err := os.RemoveAll(l.path("conf", driverConfigFile)); err != nil {
+		return err
 	}
 	client, err := l.nomadAgent(NomadClient, 0, portNomadClient, object{
 		"plugin_dir": l.shared("plugins"),
-		"plugin":     []object{{driverBinary: []object{{"config": []object{driver}}}}},
+		"plugin":     []object{{driverBinary: []object{{"config": []object{l.driverConfig()}}}}},
 		// Without publishing, Nomad does not ask the driver for tasks' stats at all.
 		"telemetry": object{"collection_interval": "5s", "publish_allocation_metrics": true},
 		"client": object{
@@ -145,14 +139,8 @@ func (l *launch) startNomadClient(ctx context.Context) error {
 		return err
 	}
 	return l.run(ctx, client, func(ctx context.Context) error {
-		inventory, err := l.driver().Inventory(ctx, 0)
-		if err != nil {
+		if err := l.driverAnswers(ctx); err != nil {
 			return l.explainDriver(ctx, agent, err)
-		}
-		if inventory.Fallback != "" {
-			l.report("The driver is up, EMULATING with QEMU, because %s", inventory.Fallback)
-		} else {
-			l.report("The driver is up, on %s", inventory.Hypervisor)
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -42,14 +43,19 @@ const (
 	Gateway     = "gateway"
 	Host        = "host"
 	Control     = "control"
-	// Supervisor restarts the others. Driver is started by the Nomad client.
+	// Supervisor restarts the others. Driver is started by the Nomad client, except in direct mode.
 	Supervisor = "supervisor"
 	Driver     = "driver"
 )
 
-var services = []string{Postgres, Consul, Vault, NomadServer, NomadClient, Gateway, Host, Control}
+func (s *Stack) services() []string {
+	if s.Direct {
+		return []string{Postgres, Vault, Driver, Gateway, Host, Control}
+	}
+	return []string{Postgres, Consul, Vault, NomadServer, NomadClient, Gateway, Host, Control}
+}
 
-// settings are fixed by the first `up`, apart from the last five. Anyone may read them.
+// settings may be read by anyone. The first three are fixed by the first `up`.
 type settings struct {
 	Version int `json:"version"`
 	// Block picks the stack's ports and user ids.
@@ -61,6 +67,7 @@ type settings struct {
 	Retention     map[string]string `json:"retention,omitempty"`
 	PreviewURL    string            `json:"preview_url,omitempty"`
 	NoInterpreter bool              `json:"no_interpreter,omitempty"`
+	directSettings
 }
 
 // Stack is one state directory.
@@ -158,7 +165,7 @@ func (s *Stack) uid(service string) int {
 // busyPort names a port that something other than its own service holds.
 func (s *Stack) busyPort() error {
 	for p, owner := range portOwners {
-		if _, alive := s.dirs().Lookup(owner); alive {
+		if _, alive := s.dirs().Lookup(owner); alive || !slices.Contains(s.services(), owner) {
 			continue
 		}
 		listener, err := net.Listen("tcp", s.address(port(p)))

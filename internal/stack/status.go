@@ -40,7 +40,7 @@ func (s *Stack) Running() bool {
 // Status needs no root.
 func (s *Stack) Status(ctx context.Context) Status {
 	status := Status{Dir: s.Dir, URL: s.url(portAPI), Pools: []api.Pool{}, Problems: []string{}}
-	for _, name := range append([]string{Supervisor}, services...) {
+	for _, name := range append([]string{Supervisor}, s.services()...) {
 		record, alive := s.dirs().Lookup(name)
 		process := Process{Name: name, Running: alive, Restarts: max(0, record.Starts-1), Log: s.dirs().LogPath(name)}
 		if alive {
@@ -56,17 +56,27 @@ func (s *Stack) Status(ctx context.Context) Status {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	driver := Process{Name: Driver, Log: s.dirs().LogPath(NomadClient)}
-	driver.PID, _ = s.VMs().ManagerPID()
-	if err := s.askServices(ctx, &status, &driver); err != nil {
+	askDriver := s.askNomad
+	if s.Direct {
+		askDriver = func(_ context.Context, status *Status) (err error) {
+			status.Driver, err = s.directDriverHealth()
+			return err
+		}
+	}
+	err := askDriver(ctx, &status)
+	if err == nil {
+		err = s.askControl(ctx, &status)
+	}
+	if err != nil {
 		status.Problems = append(status.Problems, err.Error())
 	}
-	driver.Running = driver.Running || driver.PID != 0
-	status.Processes = append(status.Processes, driver)
 	return status
 }
 
-func (s *Stack) askServices(ctx context.Context, status *Status, driver *Process) error {
+// askNomad also lists the driver's process, which is not the supervisor's.
+func (s *Stack) askNomad(ctx context.Context, status *Status) error {
+	pid, _ := s.VMs().ManagerPID()
+	status.Processes = append(status.Processes, Process{Name: Driver, PID: pid, Running: pid != 0, Log: s.dirs().LogPath(NomadClient)})
 	access, err := s.Access()
 	if err != nil {
 		return err
@@ -79,8 +89,17 @@ func (s *Stack) askServices(ctx context.Context, status *Status, driver *Process
 	if err != nil {
 		return fmt.Errorf("cannot ask Nomad about the driver: %w", err)
 	}
-	if status.Driver, driver.Running = info.HealthDescription, info.Healthy; !info.Healthy {
+	if status.Driver = info.HealthDescription; !info.Healthy {
 		return fmt.Errorf("the driver is unhealthy: %s", info.HealthDescription)
+	}
+	status.Processes[len(status.Processes)-1].Running = true
+	return nil
+}
+
+func (s *Stack) askControl(ctx context.Context, status *Status) error {
+	access, err := s.Access()
+	if err != nil {
+		return err
 	}
 	client := access.Client()
 	client.Patience = -1

@@ -16,6 +16,7 @@ import (
 	"github.com/yurt-sandbox/yurt/host"
 	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/internal/volume"
+	"github.com/yurt-sandbox/yurt/interpreter"
 )
 
 const (
@@ -42,6 +43,7 @@ type Options struct {
 	Egress func(*upstream.Settings) error
 	// Storage does the same for where snapshots are kept.
 	Storage  func(*host.Storage)
+	Direct   DirectOptions
 	Progress io.Writer
 }
 
@@ -79,6 +81,9 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	s.PreviewURL = *cmp.Or(options.PreviewURL, &s.PreviewURL)
 	if options.Interpreter != nil {
 		s.NoInterpreter = !*options.Interpreter
+	}
+	if err := s.applyDirect(options.Direct); err != nil {
+		return nil, err
 	}
 
 	l := newLaunch(s, options.Progress)
@@ -123,16 +128,24 @@ func (l *launch) prepare(ctx context.Context, binDir string) (err error) {
 }
 
 func (l *launch) start(ctx context.Context) error {
+	steps := []func(context.Context) error{l.startPostgres, l.startVault, l.startConsul, l.startNomad}
+	if l.Direct {
+		steps = append(steps[:2], l.startDirectDriver)
+		_, missing := l.VMs().Templates().Get(interpreter.Template)
+		if err := l.writePools(missing == nil); err != nil {
+			return err
+		}
+	}
 	// Its disk is copied while the rest starts.
-	var interpreter errgroup.Group
-	interpreter.Go(func() error { return l.installInterpreter(ctx) })
-	defer func() { _ = interpreter.Wait() }()
+	var copying errgroup.Group
+	copying.Go(func() error { return l.installInterpreter(ctx) })
+	defer func() { _ = copying.Wait() }()
 
 	if err := l.startSupervisor(); err != nil {
 		return err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	for _, step := range []func(context.Context) error{l.startPostgres, l.startConsul, l.startVault, l.startNomad} {
+	for _, step := range steps {
 		group.Go(func() error { return step(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
@@ -145,12 +158,20 @@ func (l *launch) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if l.Direct {
+		if err := l.awaitPools(ctx, access); err != nil {
+			return err
+		}
+	}
 	if err := l.warmDefaultPool(ctx, access); err != nil {
 		return err
 	}
-	if err := interpreter.Wait(); err != nil {
+	if err := copying.Wait(); err != nil {
 		return err
 	}
 	// Last, or making its base snapshot would slow the base pool's.
+	if l.Direct {
+		return l.settlePools(ctx, access)
+	}
 	return l.settleInterpreterPool(ctx, access)
 }

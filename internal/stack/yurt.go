@@ -21,19 +21,12 @@ import (
 // poolPatience outlasts what an earlier run left on the pool's record.
 const poolPatience = 15 * time.Second
 
-func (s *Stack) driver() hostapi.Slots {
-	return hostapi.NewLocalClient(s.shared("run", hostapi.SlotsSocket))
-}
-
 // Address is where one of Yurt's three services listens.
 func (s *Stack) Address(role mtls.Role) string {
 	return s.address(map[mtls.Role]port{mtls.Control: portAPI, mtls.Host: portHost, mtls.Gateway: portGateway}[role])
 }
 
 func (l *launch) startYurt(ctx context.Context) error {
-	consulAs := func(holder string) []string {
-		return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
-	}
 	dataDir, err := l.privateDir(l.uid(Gateway), "data", Gateway)
 	if err != nil {
 		return err
@@ -50,15 +43,25 @@ func (l *launch) startYurt(ctx context.Context) error {
 	if l.PreviewURL != "" {
 		controlArgs = append(controlArgs, "--preview-url", l.PreviewURL)
 	}
+	var controlEnv []string
+	if l.Direct {
+		host.Argv = append(host.Argv, "--direct")
+		controlArgs = append(controlArgs, "--direct", hostName+"="+l.address(portHost), "--direct-pools", l.shared("conf", poolsFile))
+	} else {
+		consulAs := func(holder string) []string {
+			return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
+		}
+		host.Env = append(host.Env, consulAs(Host)...)
+		controlEnv = append(consulAs(Control), "NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control))
+	}
 	for _, service := range []struct {
 		role      mtls.Role
 		args, env []string
 		inputs    string
 	}{
 		{mtls.Gateway, append([]string{"--socket-dir", l.shared("run"), "--data-dir", dataDir}, out.Argv...), append(l.vaultAs(Gateway), out.Env...), out.Inputs},
-		{mtls.Host, host.Argv, append(host.Env, consulAs(Host)...), ""},
-		{mtls.Control, controlArgs, append(slices.Concat(consulAs(Control), l.vaultAs(Control), out.Env),
-			"NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control),
+		{mtls.Host, host.Argv, host.Env, ""},
+		{mtls.Control, controlArgs, append(slices.Concat(controlEnv, l.vaultAs(Control), out.Env),
 			"YURT_DATABASE_URL="+l.databaseURL("yurt", l.secrets.get(databasePassword))), out.Inputs},
 	} {
 		name, address := string(service.role), l.Address(service.role)
@@ -80,18 +83,25 @@ func (l *launch) startYurt(ctx context.Context) error {
 	return nil
 }
 
-// warmDefaultPool keeps a default pool that the user has changed.
-func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
+func (l *launch) listPools(ctx context.Context, access Access) ([]api.Pool, error) {
 	client := access.Client()
 	client.Patience = -1
+	pools, err := client.Pools(ctx)
+	if api.CodeOf(err) == api.CodeUnauthorized {
+		// The stack's own key has been revoked, which is the way to rotate it.
+		err = hopeless{errors.Join(errors.New("the stack's API key was revoked; run `yurt up` again for a new one"), l.secrets.set(apiKey, ""))}
+	}
+	return pools, err
+}
+
+// warmDefaultPool keeps a default pool that the user has changed.
+func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
 	var troubled time.Time
-	submitted := false
+	// Direct mode's pools have no job.
+	submitted := l.Direct
 	return l.await(ctx, "the base pool", func(ctx context.Context) error {
-		pools, err := client.Pools(ctx)
-		if api.CodeOf(err) == api.CodeUnauthorized {
-			// The stack's own key has been revoked, which is the way to rotate it.
-			return hopeless{errors.Join(errors.New("the stack's API key was revoked; run `yurt up` again for a new one"), l.secrets.set(apiKey, ""))}
-		} else if err != nil {
+		pools, err := l.listPools(ctx, access)
+		if err != nil {
 			return err
 		}
 		i := slices.IndexFunc(pools, func(pool api.Pool) bool { return pool.Name == api.DefaultTemplate })
@@ -103,19 +113,24 @@ func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
 			return errors.Join(errors.New("its job is not registered yet"), err)
 		}
 		pool := pools[i]
+		// Consul can still show what was warm before a restart, and the driver cannot.
+		inventory, err := l.driver().Inventory(ctx, 0)
+		full := err == nil && l.Direct && pool.Problem != "" && l.memoryIsFull(ctx, pool.Name, inventory)
+		warm := min(pool.Warm, len(slices.DeleteFunc(inventory.Slots, func(slot hostapi.Slot) bool {
+			return slot.Pool != pool.Name || slot.State != hostapi.SlotWarm
+		})))
+		if full {
+			l.report("The base pool has %d of %d warm sandboxes, since the memory limit allows no more", warm, pool.Target)
+			return nil
+		}
 		switch {
 		case pool.Problem == "":
 			troubled = time.Time{}
 		case troubled.IsZero():
 			troubled = time.Now()
-		case time.Since(troubled) > poolPatience:
+		case time.Since(troubled) > poolPatience && (!l.Direct || pool.Starting == 0):
 			return hopeless{errors.New(pool.Problem)}
 		}
-		// Consul can still show what was warm before a restart, and the driver cannot.
-		inventory, err := l.driver().Inventory(ctx, 0)
-		warm := min(pool.Warm, len(slices.DeleteFunc(inventory.Slots, func(slot hostapi.Slot) bool {
-			return slot.Pool != pool.Name || slot.State != hostapi.SlotWarm
-		})))
 		if err != nil || warm < pool.Target || pool.Problem != "" {
 			return errors.Join(fmt.Errorf("%d of %d sandboxes are warm", warm, pool.Target), err)
 		}

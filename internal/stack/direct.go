@@ -1,0 +1,208 @@
+package stack
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/pool"
+	"github.com/yurt-sandbox/yurt/driver"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/internal/supervisor"
+	"github.com/yurt-sandbox/yurt/interpreter"
+)
+
+// ReserveMB is the memory that direct mode leaves to the services and the rest of the machine.
+const ReserveMB = 1024
+
+// DirectOptions change the settings of direct mode. What is left unset keeps the last.
+type DirectOptions struct {
+	On *bool
+	// MemoryLimitMB is 0 for all but ReserveMB.
+	MemoryLimitMB *int
+	// Each of SetPools is NAME, and then any of a Definition's settings, with commas between.
+	SetPools, RemovePools []string
+}
+
+// directSettings are kept while the stack runs with Nomad, and do nothing then.
+type directSettings struct {
+	Direct        bool `json:"direct,omitempty"`
+	MemoryLimitMB int  `json:"memory_limit_mb,omitempty"`
+	// Pools has those that were added or changed.
+	Pools map[string]pool.Definition `json:"pools,omitempty"`
+}
+
+func (s *Stack) applyDirect(options DirectOptions) error {
+	if options.On != nil && *options.On != s.Direct {
+		// Each mode would be blind to the other's VMs. A record lasts until `down`, even if its process has died.
+		if slices.ContainsFunc(s.services(), func(name string) bool { record, _ := s.dirs().Lookup(name); return record.Starts > 0 }) {
+			return errors.New("the stack can change its mode only while it is down; run `yurt down` first, which saves its sandboxes")
+		}
+		s.Direct = *options.On
+	}
+	if !s.Direct {
+		if options.MemoryLimitMB != nil || len(options.SetPools)+len(options.RemovePools) > 0 {
+			return errors.New("--memory-limit-mb, --pool and --remove-pool go with --direct; under Nomad a pool is a job")
+		}
+		return nil
+	}
+	if s.MemoryLimitMB = *cmp.Or(options.MemoryLimitMB, &s.MemoryLimitMB); s.MemoryLimitMB < 0 {
+		return fmt.Errorf("--memory-limit-mb is %d, and cannot be negative", s.MemoryLimitMB)
+	}
+	for _, name := range options.RemovePools {
+		if _, builtIn := s.builtInPools()[name]; builtIn {
+			return fmt.Errorf("pool %s is built in; `--pool %[1]s,warm=0` keeps nothing warm in it", name)
+		} else if _, known := s.Pools[name]; !known {
+			return fmt.Errorf("there is no pool %q to remove; `yurt pool ls` lists them", name)
+		}
+		delete(s.Pools, name)
+	}
+	for _, text := range options.SetPools {
+		if err := s.setPool(text); err != nil {
+			return fmt.Errorf("--pool %s: %w", text, err)
+		}
+	}
+	for name, definition := range s.pools() {
+		if needs := definition.Pool(name).Shape.ReservedMB(); needs > s.memoryLimitMB() {
+			return fmt.Errorf("a sandbox of pool %s needs %d MiB, and the limit is %d; raise --memory-limit-mb, or lower it with `--pool %[1]s,memory_mb=N`",
+				name, needs, s.memoryLimitMB())
+		}
+	}
+	return nil
+}
+
+func (s *Stack) setPool(text string) error {
+	parts := strings.Split(text, ",")
+	name := strings.TrimSpace(parts[0])
+	switch {
+	case strings.Contains(name, "="):
+		return errors.New("the pool's name comes first, as in large,memory_mb=2048")
+	case name == interpreter.Template && s.NoInterpreter:
+		return errors.New("that pool needs --code-interpreter")
+	}
+	definition := cmp.Or(s.pools()[name], pool.DefaultDefinition)
+	for _, setting := range parts[1:] {
+		if err := definition.Set(setting); err != nil {
+			return err
+		}
+	}
+	if s.Pools == nil {
+		s.Pools = map[string]pool.Definition{}
+	}
+	s.Pools[name] = definition
+	return definition.Pool(name).Invalid
+}
+
+func (s *Stack) builtInPools() map[string]pool.Definition {
+	pools := map[string]pool.Definition{api.DefaultTemplate: pool.DefaultDefinition}
+	if !s.NoInterpreter {
+		code := pool.DefaultDefinition
+		code.Template, code.Warm, code.MemoryMB = interpreter.Template, interpreterWarm, interpreterMB
+		pools[interpreter.Template] = code
+	}
+	return pools
+}
+
+func (s *Stack) pools() map[string]pool.Definition {
+	pools := s.builtInPools()
+	if maps.Copy(pools, s.Pools); s.NoInterpreter {
+		delete(pools, interpreter.Template)
+	}
+	return pools
+}
+
+func (s *Stack) memoryLimitMB() int {
+	var system unix.Sysinfo_t
+	_ = unix.Sysinfo(&system)
+	return cmp.Or(s.MemoryLimitMB, max(0, int(system.Totalram*uint64(system.Unit)>>20)-ReserveMB))
+}
+
+const (
+	poolsFile        = "pools.json"
+	driverConfigFile = "driver.json"
+)
+
+// writePools leaves out those of the code interpreter until its template is there.
+func (s *Stack) writePools(interpreterInstalled bool) error {
+	pools := s.pools()
+	maps.DeleteFunc(pools, func(_ string, d pool.Definition) bool {
+		return d.Template == interpreter.Template && !interpreterInstalled
+	})
+	return atomicfile.WriteJSON(s.path("conf", poolsFile), pools, atomicfile.Options{Mode: 0o644})
+}
+
+// settlePools waits until the control plane has every pool as it is defined, warm or not.
+func (l *launch) settlePools(ctx context.Context, access Access) error {
+	if err := l.writePools(true); err != nil {
+		return err
+	}
+	return l.awaitPools(ctx, access)
+}
+
+func (l *launch) awaitPools(ctx context.Context, access Access) error {
+	var written map[string]pool.Definition
+	if err := atomicfile.ReadJSON(l.path("conf", poolsFile), &written); err != nil {
+		return err
+	}
+	return l.await(ctx, "the pools", func(ctx context.Context) error {
+		listed, err := l.listPools(ctx, access)
+		if err != nil {
+			return err
+		}
+		// A project's pool is listed only to that project.
+		unlisted := maps.Clone(written)
+		maps.DeleteFunc(unlisted, func(name string, d pool.Definition) bool { _, own := d.Pool(name).Shape.Own(); return own })
+		for _, have := range listed {
+			want := written[have.Name].Pool(have.Name)
+			if have.Template != want.Shape.TemplateName() || have.Resources != want.Shape.Resources || have.Target != want.Warm || have.Max != want.WarmMax {
+				return fmt.Errorf("the control plane has not heard of the change to %s yet", have.Name)
+			}
+			delete(unlisted, have.Name)
+		}
+		if len(unlisted) > 0 {
+			return errors.New("the control plane has not heard of a new one yet")
+		}
+		return nil
+	})
+}
+
+func (l *launch) startDirectDriver(ctx context.Context) error {
+	config := l.driverConfig()
+	config["memory_limit_mb"] = l.memoryLimitMB()
+	text, err := json.MarshalIndent(config, "", "  ")
+	if err == nil {
+		err = atomicfile.Update(l.path("conf", driverConfigFile), text, atomicfile.Options{Mode: 0o600})
+	}
+	if err != nil {
+		return err
+	}
+	return l.run(ctx, supervisor.Service{
+		Name: Driver, Argv: []string{l.shared("plugins", driverBinary), driver.DirectFlag, l.shared("conf", driverConfigFile)},
+		Env: []string{systemPath}, Inputs: l.driverDigest + shortHash(string(text)),
+	}, l.driverAnswers)
+}
+
+// memoryIsFull reports whether there is no room for one more of a pool's slots, and none is still starting.
+func (s *Stack) memoryIsFull(ctx context.Context, name string, inventory hostapi.Inventory) bool {
+	jobs, err := s.driver().Jobs(ctx, 0)
+	return err == nil && jobs.UsedMB+s.pools()[name].Pool(name).Shape.ReservedMB() > jobs.LimitMB &&
+		!slices.ContainsFunc(inventory.Slots, func(slot hostapi.Slot) bool { return slot.Pool == name && slot.State == hostapi.SlotStarting })
+}
+
+func (s *Stack) directDriverHealth() (string, error) {
+	text, err := os.ReadFile(s.path("run", driver.HealthFile))
+	if err != nil {
+		return "", fmt.Errorf("the driver is not serving yet; see %s", s.dirs().LogPath(Driver))
+	}
+	return string(text), nil
+}
