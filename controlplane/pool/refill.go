@@ -183,14 +183,14 @@ func (r *Refiller) grow(ctx context.Context, n *need, wanted int) error {
 	return nil
 }
 
-// report records why a pool has no room, unless failed starts are the greater trouble.
+// report records why a pool has no room, unless a failed start is the later news.
 func (r *Refiller) report(ctx context.Context, n *need, published store.PoolProblem) error {
 	problem := n.blocked
 	if n.short != nil {
 		problem = n.short.problem
 	}
 	switch _, failing := r.setbacks[n.Name]; {
-	case failing:
+	case failing && n.short == nil:
 	case problem != nil && problem.Detail != published.Detail:
 		return r.store.SetPoolProblem(ctx, n.Name, problem)
 	case problem == nil && published.Pool != "":
