@@ -214,6 +214,7 @@ job "yurt-control" {
       }
 
       # Only once, since Nomad would end the task when Vault had been down for a while.
+      # So are the other templates: one that is watched can wipe out these variables.
       template {
         destination = "secrets/env"
         env         = true
@@ -239,6 +240,7 @@ job "yurt-control" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca, upstream-ca = var.upstream_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
+          once        = true
           data        = template.value
         }
       }

@@ -171,6 +171,7 @@ job "yurt-gateway" {
       }
 
       # Only once, since Nomad would end the task when Vault had been down for a while.
+      # So are the other templates: one that is watched can wipe out these variables.
       template {
         destination = "secrets/env"
         env         = true
@@ -187,6 +188,7 @@ job "yurt-gateway" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca, upstream-ca = var.upstream_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
+          once        = true
           data        = template.value
         }
       }

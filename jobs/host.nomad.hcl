@@ -187,6 +187,7 @@ job "yurt-host" {
       }
 
       # Only once, since Nomad would end the task when Vault had been down for a while.
+      # So are the other templates: one that is watched can wipe out these variables.
       template {
         destination = "secrets/env"
         env         = true
@@ -205,6 +206,7 @@ job "yurt-host" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
+          once        = true
           data        = template.value
         }
       }
