@@ -162,6 +162,9 @@ func explain(err error) error {
 	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
 	_, broken := errors.AsType[*net.OpError](err)
 	switch {
+	case api.CodeOf(err) != "":
+		// It has been explained already, and may be Vault's from within a transaction.
+		return err
 	case refused && refusal.Code == diskFull:
 		return fmt.Errorf("%w (%w)", api.Problemf(api.CodeDiskFull, "the database's disk is full"), err)
 	case refused && refusal.Code == overQuota:
