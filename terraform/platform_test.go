@@ -219,7 +219,7 @@ func (p *platform) plansClean(t *testing.T) {
 	p.WantCleanPlan(t)
 }
 
-// The second apply also moves to a JWT method that is the operator's own.
+// The second apply also moves to a JWT method that is the operator's own, and to other addresses.
 func (p *platform) secrets(t *testing.T) {
 	Equal(t, "the database", p.document(t, mtls.Control)["database_url"], any(databaseURL))
 	Equal(t, "the store's key", p.document(t, mtls.Host)["s3_secret_key"], any(password))
@@ -229,7 +229,9 @@ func (p *platform) secrets(t *testing.T) {
 	Must(p.root.Logical().Write("auth/theirs/config", object{"jwks_url": p.nomad.url, "jwks_ca_pem": p.nomad.caPEM, "jwt_supported_algs": "EdDSA"}))(t)
 	proxy := "http://yurt:" + password + "@proxy.test"
 	maps.Copy(p.variables, object{"secrets_version": 2, "upstream_proxy": proxy, "nomad_jwks_url": nil, "nomad_auth_mount": "theirs"})
+	p.variables["control_cidrs"] = []string{"192.0.2.0/24"}
 	p.Apply(t, p.variables)
+	wantError(t, "the control plane elsewhere", errOf(p.login("theirs", mtls.Control, p.nomad.of(t, "agents", "yurt-control", "vault.io"))), denied)
 	gateway := p.root.WithNamespace("")
 	gateway.SetToken(Must(p.login("theirs", mtls.Gateway, p.nomad.of(t, "agents", "yurt-gateway", "vault.io")))(t).Auth.ClientToken)
 	Equal(t, "the proxy", Must(gateway.KVv2("yurt-services").Get(t.Context(), "gateway"))(t).Data["upstream_proxy"], any(proxy))

@@ -23,9 +23,10 @@ import (
 
 type object = map[string]any
 
-func serve(t *testing.T, command *exec.Cmd) {
-	_, stop := vaulttest.Run(command)
+func serve(t *testing.T, command *exec.Cmd) (stop func()) {
+	_, stop = vaulttest.Run(command)
 	t.Cleanup(stop)
+	return stop
 }
 
 // emptyVault returns the root's client of a Vault that has nothing of Yurt's.

@@ -29,6 +29,18 @@ variable "nomad_ca_pem" {
   default     = null
 }
 
+variable "control_cidrs" {
+  description = "The only addresses, as Vault sees them, from which the control plane's token can be had or used."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for cidr in var.control_cidrs : can(cidrhost(cidr, 0))])
+    error_message = "Give ranges such as 10.0.8.0/24."
+  }
+}
+
 variable "certificate_ttl" {
   description = "The life of the services' mTLS certificates, such as 90s, 30m or 168h."
   type        = string

@@ -35,6 +35,7 @@ resource "vault_jwt_auth_backend_role" "service" {
   token_type              = "service"
   token_period            = 3600
   token_no_default_policy = true
+  token_bound_cidrs       = each.key == "control" ? var.control_cidrs : []
   token_policies = concat(
     [vault_policy.service[each.key].name],
     [for holder, policy in vault_policy.credentials : policy.name if holder == each.key],
