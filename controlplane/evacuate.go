@@ -3,6 +3,8 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -79,8 +81,11 @@ func (e *evacuator) vacate(ctx context.Context, node drain.Node) error {
 func (e *evacuator) evacuate(ctx context.Context, node drain.Node) error {
 	rows, err := e.store.Residents(ctx, node.Name)
 	hurried := !node.Deadline.IsZero() && time.Until(node.Deadline) < drainHurry
+	leaving := node.Draining && (hurried || e.hasSuccessor(node.Name))
 	for _, row := range rows {
-		if (row.State == api.StateFailed || node.Draining) && e.admit(row, hurried) {
+		if row.State != api.StateFailed && node.Draining && !leaving {
+			err = fmt.Errorf("no other host can take the sandboxes of %s, so they stay there until near the drain's deadline", node.Name)
+		} else if (row.State == api.StateFailed || leaving) && e.admit(row, hurried) {
 			go func() {
 				defer e.done(row.ID)
 				if err := e.move(row, hurried); err != nil && !errors.Is(err, store.ErrConflict) && e.life.Err() == nil {
@@ -91,6 +96,15 @@ func (e *evacuator) evacuate(ctx context.Context, node drain.Node) error {
 		}
 	}
 	return err
+}
+
+// hasSuccessor reports whether a host that takes new work could restore this one's sandboxes.
+func (e *evacuator) hasSuccessor(name string) bool {
+	host, _ := e.fleet.Host(name)
+	return host.SharedStore && slices.ContainsFunc(e.nodes.Nodes(), func(node drain.Node) bool {
+		other, _ := e.fleet.Host(node.Name)
+		return !node.Down && !node.Closed && other.Open() && other.SharedStore && other.Class == host.Class
+	})
 }
 
 func (e *evacuator) admit(row store.Sandbox, hurried bool) bool {

@@ -184,7 +184,7 @@ func (l *landlord) lose(ctx context.Context, host string) error {
 	if errors.Is(err, store.ErrConflict) {
 		return nil
 	} else if err == nil {
-		l.log.Error("a host is lost", "host", host, "failed_sandboxes", failed)
+		l.log.Warn("a host is lost", "host", host, "failed_sandboxes", failed)
 		err = l.shareRoster(ctx)
 	}
 	return err

@@ -2,7 +2,9 @@ package fleet_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -37,8 +39,8 @@ func (c *cluster) testDrain(t *testing.T) {
 	c.awaitHost(t, from, func(host api.Host) bool { return host.Sandboxes+host.Failed == 0 })
 	load.finish(t)
 	Eventually(t, func() error {
-		if left, err := inventory(t.Context(), from); err != nil || len(left.Slots) > 0 {
-			return fmt.Errorf("the host still has %+v (%v)", left.Slots, err) //nolint:errorlint // It may be nil.
+		if left := Must(os.ReadDir(from.path("yurt/vms/slots")))(t); len(left) > 0 {
+			return fmt.Errorf("the host still has the slots %v", left)
 		}
 		return nil
 	})
@@ -52,6 +54,33 @@ func (c *cluster) testDrain(t *testing.T) {
 	c.await(t, failed, api.StateFailed, nil)
 	c.wantWake(t, failed, to, api.FromDisk)
 	Equal(t, "the failed one's disk", c.sh(t, failed, "cat /root/note"), "synced")
-	c.awaitWarm(t)
+
+	// With nowhere to go, they run on.
+	back := c.node(t, to).ID
+	finish = c.count(t, paused)
+	outputOf(t, nomadCLI(t, nomadToken, "node", "drain", "-enable", "-detach", "-no-deadline", "-ignore-system", "-yes", back))
+	Eventually(t, func() error {
+		if c.leader(t).taskLogCount("control", "no other host can take") == 0 {
+			return errors.New("the leader has not said that they stay")
+		}
+		return nil
+	})
+	c.awaitHost(t, to, func(host api.Host) bool { return host.State == api.HostDraining && host.Sandboxes == 3 })
+	// Near a deadline they are stored all the same, and wake when there is room.
+	outputOf(t, nomadCLI(t, nomadToken, "node", "drain", "-enable", "-deadline", "100s", "-ignore-system", "-yes", back))
+	c.await(t, paused, api.StateRestoring, nil)
+	Must(c.nomad.Nodes().ToggleEligibility(node, true, nil))(t)
+	for _, id := range ids {
+		c.await(t, id, api.StateRunning, from)
+	}
+
+	// Under force, Nomad stops the slots first and the driver saves them.
+	Must(c.nomad.Nodes().ToggleEligibility(back, true, nil))(t)
+	outputOf(t, nomadCLI(t, nomadToken, "node", "drain", "-enable", "-force", "-ignore-system", "-yes", node))
+	for _, id := range ids {
+		c.await(t, id, api.StateRunning, to)
+	}
+	finish()
+	recall()
 	Must(c.nomad.Nodes().ToggleEligibility(node, true, nil))(t)
 }

@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/hostapi"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -130,10 +129,6 @@ func (c *cluster) remember(t *testing.T, id string) (check func()) {
 		t.Helper()
 		Equal(t, "what its process remembers", c.sh(t, id, "timeout 60 head -n 1 /ask"), value)
 	}
-}
-
-func inventory(ctx context.Context, host *machine) (hostapi.Inventory, error) {
-	return hostapi.NewLocalClient(fmt.Sprintf("/proc/%d/root/run/yurt/%s", host.init.Process.Pid, hostapi.SlotsSocket)).Inventory(ctx, 0)
 }
 
 // awaitGone waits until no slot on a host's disk is the sandbox's.

@@ -57,17 +57,18 @@ func Start(t testing.TB, registry *consul.Client, hosts, warmEach int) *Cluster 
 	issue := newAuthority(t)
 	c := &Cluster{Control: issue(mtls.Control), life: t.Context(), consul: registry}
 	c.Nomad = startNomad(t, c, hosts*warmEach)
-	routes := map[string]*http.ServeMux{}
+	routes := map[string]http.Handler{}
 	for i := range hosts {
 		h := newHost(c, fmt.Sprint("host-", i))
 		c.Hosts = append(c.Hosts, h)
 		service, gateway := hostapi.Handler(h), http.NewServeMux()
+		hostapi.RoutePing(service)
 		hostapi.RouteWatcher(service, h)
 		hostapi.RouteArchive(service, archive{})
 		hostapi.RouteGateway(gateway, h.Gateway)
 		hostapi.RouteLeaser(gateway, h.Gateway)
 		hostapi.RouteWatcher(gateway, h.Gateway)
-		routes[mtls.Host.Name(h.Name)], routes[mtls.Gateway.Name(h.Name)] = service, gateway
+		routes[mtls.Host.Name(h.Name)], routes[mtls.Gateway.Name(h.Name)] = h.unlessDown(service), h.Gateway.unlessDown(gateway)
 	}
 	// Each host is a name at one address, and has connections of its own all the same.
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { routes[r.TLS.ServerName].ServeHTTP(w, r) })

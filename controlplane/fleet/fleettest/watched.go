@@ -2,6 +2,7 @@ package fleettest
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,10 +15,21 @@ import (
 type watched struct {
 	// Asked counts the calls for a listing.
 	Asked atomic.Int64
+	// Down has it hang up on every call.
+	Down atomic.Bool
 
 	mu      sync.Mutex
 	marks   hostapi.Marks
 	changed beacon.Beacon
+}
+
+func (w *watched) unlessDown(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+		if w.Down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(reply, request)
+	})
 }
 
 func (w *watched) update(change func()) {
