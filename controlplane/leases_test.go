@@ -8,6 +8,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet/fleettest"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
@@ -33,15 +34,20 @@ func TestOnlyAHostThatNoReplicaHearsIsLost(t *testing.T) {
 		running.Go(service.Run)
 		return service
 	}
-	first := replica()
 	_, key, err := records.CreateKey(ctx, store.NewKey{Organisation: "o", Project: "p", Name: "key"})
 	Check(t, err)
 	caller, on := Caller{Identity: Must(records.Authenticate(ctx, key))(t)}, map[string]string{}
-	eventuallyTrue(t, "each host has a sandbox", func() bool {
-		sandbox := Must(first.CreateSandbox(ctx, caller, api.CreateSandbox{Network: &api.Network{Allow: api.Hosts("a.test")}}))(t)
-		on[sandbox.Host] = sandbox.ID
-		return len(on) == len(cluster.Hosts)
-	})
+	for _, host := range cluster.Hosts {
+		row := store.Sandbox{ID: store.NewID("s"), Project: caller.Project, Host: host.Name, Root: fleettest.RootID, Network: &api.Network{Allow: api.Hosts("a.test")}}
+		row = Must(records.InsertSandbox(ctx, row, store.Attempt{}, nil))(t)
+		job := host.Seed(row.Ref())
+		Check(t, records.AddSlot(ctx, store.Slot{Job: job}))
+		on[host.Name] = Must(records.MarkPlaced(ctx, row.Ref(), hostapi.Slot{Job: job}, ""))(t).ID
+	}
+	replica()
+	for _, host := range cluster.Hosts {
+		eventuallyTrue(t, "each gateway has its policy", func() bool { return len(host.Gateway.Enforced()) == 1 })
+	}
 	eventuallyTrue(t, "each host has a lease", func() bool {
 		uses := Must(records.HostUses(ctx))(t)
 		return len(uses) == len(cluster.Hosts) && len(Must(records.Unheard(ctx, time.Hour))(t)) == 0

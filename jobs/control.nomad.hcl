@@ -186,7 +186,7 @@ job "yurt-control" {
         for_each = compact([var.archive_url])
         content {
           source = artifact.value
-          options = {
+          options {
             checksum = "sha256:${var.archive_sha256}"
           }
         }

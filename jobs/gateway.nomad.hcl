@@ -146,7 +146,7 @@ job "yurt-gateway" {
         for_each = compact([var.archive_url])
         content {
           source = artifact.value
-          options = {
+          options {
             checksum = "sha256:${var.archive_sha256}"
           }
         }

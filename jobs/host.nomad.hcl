@@ -160,7 +160,7 @@ job "yurt-host" {
         for_each = compact([var.archive_url])
         content {
           source = artifact.value
-          options = {
+          options {
             checksum = "sha256:${var.archive_sha256}"
           }
         }
