@@ -43,7 +43,8 @@ func (m Mounts) checkGrantable(path string) error {
 	if err := checkPath(example); err != nil {
 		return api.Problemf(api.CodeInvalidRequest, "cannot grant %.100q: %v, with a * only at the end", path, err)
 	}
-	for _, mount := range []string{"sys", "auth", "identity", "cubbyhole", m.Credentials, m.Transit, m.PKI} {
+	// The last two have a fleet's own secrets, unless it has moved them.
+	for _, mount := range []string{"sys", "auth", "identity", "cubbyhole", m.Credentials, m.Transit, m.PKI, "yurt-services", "yurt-mtls"} {
 		reserved, stem := strings.ToLower(mount)+"/", strings.ToLower(stem)
 		if strings.HasPrefix(stem+"/", reserved) && !wildcard || wildcard && (strings.HasPrefix(stem, reserved) || strings.HasPrefix(reserved, stem)) {
 			return api.Problemf(api.CodeInvalidRequest, "cannot grant %q: it reaches into %s/, which is Vault's or Yurt's own", path, mount)

@@ -144,7 +144,8 @@ func TestWhatCanBeGranted(t *testing.T) {
 	scope := w.tenant.Scope(api.ScopeProject)
 	for _, path := range []string{
 		"", "*", "s*", "sys/*", "sys/policies/acl/x", "/SYS/raw", "auth/token/lookup-self", "identity/oidc/token/x", "yurt-*",
-		"yurt-credentials/data/org-1/token", "yurt-grants/*", "yurt-egress/cert/ca", "+/data/x", "secret/*/x", "secret/../sys/x", "secret//x", "secret/./x",
+		"yurt-credentials/data/org-1/token", "yurt-grants/*", "yurt-egress/cert/ca", "yurt-services/data/control", "yurt-mtls/*",
+		"+/data/x", "secret/*/x", "secret/../sys/x", "secret//x", "secret/./x",
 		"secret/x/", "secret/x?version=1", "secret/{{identity.entity.id}}", "secret/x\" {}\npath \"sys/*",
 	} {
 		wantProblem(t, vaultinject.GrantPath(t.Context(), w.vault.Operator, w.vault.Mounts, scope, path), api.CodeInvalidRequest, "cannot grant")

@@ -7,6 +7,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -51,9 +53,11 @@ func TestMain(m *testing.M) {
 }
 
 type cluster struct {
-	top               string
-	world             *testnet.Net
-	s3                bucket.S3Config
+	top   string
+	world *testnet.Net
+	s3    bucket.S3Config
+	// downloads serves the folder of the next release.
+	downloads         string
 	servers, database *machine
 	controls, hosts   []*machine
 
@@ -128,7 +132,9 @@ func (c *cluster) startNetwork(t *testing.T) {
 	socket := Must(net.ListenPacket("udp", testnet.HostOwn+":53"))(t)
 	go func() { _ = (&dns.Server{PacketConn: socket, Handler: c.world.Resolver}).ActivateAndServe() }()
 	c.s3 = buckettest.StartSeaweed(t).Config
-	c.s3.Endpoint = serve(t, httputil.NewSingleHostReverseProxy(Must(url.Parse(c.s3.Endpoint))(t)))
+	store := httputil.NewSingleHostReverseProxy(Must(url.Parse(c.s3.Endpoint))(t))
+	store.ErrorLog = log.New(io.Discard, "", 0)
+	c.s3.Endpoint, c.downloads = serve(t, store), serve(t, http.FileServer(http.Dir(filepath.Join(c.top, "next"))))
 }
 
 // serve returns a URL that the machines can reach.

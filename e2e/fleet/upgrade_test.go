@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,7 +25,6 @@ func (c *cluster) testUpgrade(t *testing.T) {
 	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 	outputOf(t, build)
 	outputOf(t, exec.Command("tar", "-C", next, "-I", "gzip -1", "-cf", next+"/yurt.tar.gz", "yurt/yurt"))
-	archive := serve(t, http.FileServer(http.Dir(next))) + "/yurt.tar.gz"
 
 	var finishes []func()
 	var residents []string
@@ -37,7 +35,7 @@ func (c *cluster) testUpgrade(t *testing.T) {
 	load := c.startLoad(t)
 
 	// The control plane comes from an archive, and the hosts' services from their package.
-	c.run(t, "control", "-var", "node_pool="+controlPool, "-var", "archive_url="+archive,
+	c.run(t, "control", "-var", "node_pool="+controlPool, "-var", "archive_url="+c.downloads+"/yurt.tar.gz",
 		"-var", fmt.Sprintf("archive_sha256=%x", sha256.Sum256(Must(os.ReadFile(next+"/yurt.tar.gz"))(t))))
 	c.awaitVersion(t, "control")
 	for _, host := range c.hosts {

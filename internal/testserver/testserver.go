@@ -21,6 +21,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	. "github.com/yurt-sandbox/yurt/internal/testenv" //nolint:revive // This is test code.
+	"github.com/yurt-sandbox/yurt/internal/thread"
 )
 
 // Server is a process that ends with its test.
@@ -36,7 +37,7 @@ func Start(t testing.TB, command *exec.Cmd, url string, signal syscall.Signal) S
 	// A test that times out runs no cleanup.
 	command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
 	command.SysProcAttr.Pdeathsig = signal
-	Check(t, command.Start())
+	Check(t, thread.Lasting(command.Start))
 	stop := sync.OnceFunc(func() {
 		_ = command.Process.Signal(signal)
 		_ = command.Wait()

@@ -1,4 +1,4 @@
-// Package thread runs code that changes its operating-system thread for good.
+// Package thread runs code that needs an operating-system thread to itself.
 package thread
 
 import (
@@ -21,6 +21,18 @@ func Throwaway(f func() error) error {
 		// it had entered alive. Holding it forces the next attempt onto another.
 		defer runtime.UnlockOSThread()
 		done <- Throwaway(f)
+	}()
+	return <-done
+}
+
+// Lasting runs f on a thread that ends only with the process. A child's Pdeathsig
+// follows the thread that started it, and any other may be thrown away.
+func Lasting(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		done <- f()
+		select {}
 	}()
 	return <-done
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/yurt-sandbox/yurt/host/archive/bucket"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	"github.com/yurt-sandbox/yurt/internal/testenv"
+	"github.com/yurt-sandbox/yurt/internal/thread"
 )
 
 const identities = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
@@ -47,7 +48,7 @@ func StartSeaweed(t testing.TB) *Server {
 	server.Dir, server.Stderr = dir, log
 	server.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	testenv.Check(t, server.Start())
+	testenv.Check(t, thread.Lasting(server.Start))
 	t.Cleanup(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
