@@ -201,7 +201,7 @@ func (s *search) hopeless(ctx context.Context) error {
 	case time.Now().Before(s.row.Deadline) && (s.row.Patient || !stuck):
 		return nil
 	case full:
-		return api.Problemf(api.CodeNoCapacity, "%s; delete a sandbox, add a host, or raise wait_seconds", problem.Detail)
+		return api.Problemf(api.CodeNoCapacity, "%s; delete a sandbox, add capacity, or raise wait_seconds", problem.Detail)
 	case s.obstacle != nil:
 		return s.obstacle
 	default:

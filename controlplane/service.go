@@ -119,7 +119,9 @@ func (s *Service) awaitCluster(ctx context.Context, limit time.Duration) error {
 	for deadline := time.Now().Add(limit); !s.fleet.Loaded() || !s.pools.Loaded(); {
 		if time.Now().After(deadline) || !beacon.Sleep(ctx, 20*time.Millisecond) {
 			silent := "Consul"
-			if s.fleet.Loaded() {
+			if s.nodes == nil {
+				silent = "its host"
+			} else if s.fleet.Loaded() {
 				silent = "Nomad"
 			}
 			return api.Problemf(api.CodeUnavailable, "the control plane has not heard from %s since it started; try again shortly", silent)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -44,8 +43,8 @@ func (a *app) findPrograms(direct *bool) []setup.Finding {
 		local, err := stack.Open(a.dir())
 		direct = new(err == nil && local.Direct)
 	}
-	return slices.DeleteFunc(setup.Check(setup.Run), func(finding setup.Finding) bool {
-		// Only Nomad runs ip.
-		return *direct && slices.Contains([]string{"nomad", "consul", "ip"}, finding.Name)
-	})
+	if *direct {
+		return setup.Check(setup.Direct)
+	}
+	return setup.Check(setup.Run)
 }

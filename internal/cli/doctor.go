@@ -111,9 +111,9 @@ func (a *app) setup() *cobra.Command {
 		Short: "Install the programs that the local stack needs, and build the guest's images",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			wanted, ok := map[string]setup.Purpose{"run": setup.Run, "bench": setup.Bench, "test": setup.Test, "soak": setup.Test, "fleet": setup.Fleet}[purpose]
+			wanted, ok := map[string]setup.Purpose{"direct": setup.Direct, "run": setup.Run, "bench": setup.Bench, "test": setup.Test, "soak": setup.Test, "fleet": setup.Fleet}[purpose]
 			if !ok {
-				return fmt.Errorf("--for is %q, and must be run, bench, test, soak or fleet", purpose)
+				return fmt.Errorf("--for is %q, and must be run, direct, bench, test, soak or fleet", purpose)
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
@@ -140,6 +140,6 @@ func (a *app) setup() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&purpose, "for", "run", "run, or bench, test, soak or fleet for their tools as well")
+	command.Flags().StringVar(&purpose, "for", "run", "run, direct for no Nomad and Consul, or bench, test, soak or fleet for their tools as well")
 	return command
 }

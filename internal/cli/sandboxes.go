@@ -158,7 +158,7 @@ func (a *app) remove() *cobra.Command {
 }
 
 func (a *app) pool() *cobra.Command {
-	command := &cobra.Command{Use: "pool", Short: "Inspect warm pools, which `nomad job run jobs/pool.nomad.hcl` defines"}
+	command := &cobra.Command{Use: "pool", Short: "Inspect warm pools, which `nomad job run jobs/pool.nomad.hcl` defines, or `yurt up --direct --pool`"}
 	command.AddCommand(&cobra.Command{
 		Use:   "ls",
 		Short: "List the pools, and why any cannot fill",

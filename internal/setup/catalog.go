@@ -25,14 +25,14 @@ func (t tool) optional() bool { return t.fallback != "" }
 
 var catalog = []tool{
 	{
-		name: "nomad", programs: []string{"nomad"}, unprivileged: true,
+		name: "nomad", programs: []string{"nomad"}, purpose: Run, unprivileged: true,
 		routes: []route{
 			conda("nomad=1.11.3"),
 			hashicorpRelease("nomad", "1.11.3", "19dac5642a2ba5305e6ff8efee06a708d760ebe4d1cd7936bc3dc526f477dc12"),
 		},
 	},
 	{
-		name: "consul", programs: []string{"consul"}, unprivileged: true,
+		name: "consul", programs: []string{"consul"}, purpose: Run, unprivileged: true,
 		routes: []route{
 			conda("consul=1.7.3"), // the newest that conda-forge has
 			hashicorpRelease("consul", "1.22.7", "fe25cecd8dd3552a8e5b0941cde1d79bb6004eac384aa45679dd1398f947201d"),
@@ -53,11 +53,11 @@ var catalog = []tool{
 		name: "qemu", programs: []string{"qemu-system-x86_64"}, unprivileged: true,
 		routes: []route{apt{"qemu-system-x86"}},
 	},
-	fromApt(Run, "mmdebstrap", "mmdebstrap"),
-	fromApt(Run, "mke2fs", "e2fsprogs"),
-	fromApt(Run, "mkfs.btrfs", "btrfs-progs"),
-	fromApt(Run, "mount", "mount"),
-	fromApt(Run, "useradd", "passwd"),
+	fromApt(Direct, "mmdebstrap", "mmdebstrap"),
+	fromApt(Direct, "mke2fs", "e2fsprogs"),
+	fromApt(Direct, "mkfs.btrfs", "btrfs-progs"),
+	fromApt(Direct, "mount", "mount"),
+	fromApt(Direct, "useradd", "passwd"),
 	fromApt(Run, "ip", "iproute2"), // for Nomad's network fingerprint
 	{
 		// Ubuntu lacks it, and guest images are built from Debian's packages.

@@ -18,7 +18,9 @@ type Purpose int
 
 // Each includes those before it.
 const (
-	Run Purpose = iota
+	// Direct is a stack with no Nomad and no Consul.
+	Direct Purpose = iota
+	Run
 	Bench
 	Test
 	Fleet
