@@ -13,7 +13,7 @@ type HostState string
 const (
 	HostReady    HostState = "ready"
 	HostDraining HostState = "draining"
-	// HostUnwell has a driver that is down, or has just stopped answering.
+	// HostUnwell has a driver or a gateway that is down, or has just stopped answering.
 	HostUnwell HostState = "unwell"
 	// HostLost has been silent for so long that its sandboxes have failed.
 	HostLost HostState = "lost"

@@ -16,6 +16,8 @@ import (
 const (
 	deletesAtOnce = 16
 	slowRelease   = 200 * time.Millisecond
+	// askedDeletion is the reason of a delete that named this one sandbox.
+	askedDeletion = "a caller asked for its deletion"
 )
 
 // DeleteSandbox ends a sandbox's VM and removes its files. Its record stays.
@@ -24,7 +26,7 @@ func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	row, err := s.store.MarkDeleting(ctx, id, "a caller asked for its deletion")
+	row, err := s.store.MarkDeleting(ctx, id, askedDeletion)
 	switch {
 	case errors.Is(err, store.ErrConflict):
 		return describe(before), nil
@@ -47,7 +49,7 @@ func (s *Service) DeleteSandboxes(ctx context.Context, caller Caller, filter api
 	if err := cmp.Or(checkText("user_id", filter.UserID), checkMetadata(filter.Metadata)); err != nil {
 		return deleted, err
 	}
-	rows, err := s.store.MarkAllDeleting(ctx, caller.Project, filter, "a caller asked for its deletion, by a filter")
+	rows, err := s.store.MarkAllDeleting(ctx, caller.Project, filter, askedDeletion+", by a filter")
 	if err != nil {
 		return deleted, err
 	}
@@ -87,20 +89,13 @@ func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
 	return nil
 }
 
-// takeOffHost leaves a lost host to end its copy when it returns. It waits out the lease only
-// if that copy could reach anything, or has volumes that the host's return would save.
+// takeOffHost leaves a lost host to end its copy when it returns.
 func (s *Service) takeOffHost(ctx context.Context, row store.Sandbox) error {
 	if row.Host == "" {
 		return nil
 	}
 	if host, _ := s.fleet.Host(row.Host); host.Lost {
-		if row.Network == nil && len(row.Mounts) == 0 {
-			return nil
-		}
-		switch gone, err := s.outwaitLease(ctx, row); {
-		case gone && len(row.Mounts) > 0:
-			return s.store.NoteEvent(ctx, row.ID, "its volumes are as they were last stored: "+errHostGone.Error())
-		case gone || err != nil:
+		if abandoned, err := s.abandon(ctx, row); abandoned || err != nil {
 			return err
 		}
 	}

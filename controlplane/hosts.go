@@ -22,7 +22,7 @@ func (s *Service) Hosts(ctx context.Context) ([]api.Host, error) {
 		switch {
 		case host.Lost:
 			state = api.HostLost
-		case !host.Healthy:
+		case !host.Healthy || host.Silent:
 			state = api.HostUnwell
 		case host.Draining:
 			state = api.HostDraining

@@ -25,7 +25,7 @@ const (
 
 	renewEvery   = 3 * time.Second
 	probeTimeout = 8 * time.Second
-	// A host gets no new sandbox once it has left a replica waiting for silentAfter.
+	// A host gets no new sandbox once its gateway has left a replica waiting for silentAfter.
 	silentAfter = 3 * time.Second
 )
 
@@ -36,7 +36,7 @@ type landlord struct {
 	revision *store.HostsRevision
 
 	mu sync.Mutex
-	// waiting has when each host was first asked, of those that have not answered since.
+	// waiting has when each host was first asked, of those whose gateways have not answered since.
 	waiting map[string]time.Time
 	asking  map[string]bool
 	answers map[string]store.Tenancy
@@ -50,7 +50,7 @@ func (l *landlord) pass(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := errors.Join(l.noteAnswers(ctx), l.shareRoster(ctx))
-	due, dueErr := l.store.Unheard(ctx, renewEvery)
+	due, dueErr := l.store.Unrenewed(ctx, renewEvery)
 	silent, overdue := l.ask(due)
 	l.fleet.SetSilent(silent)
 	for _, host := range overdue {
@@ -98,7 +98,7 @@ func (l *landlord) ask(due []store.Tenancy) (silent map[string]bool, overdue []s
 	silent, waiting := map[string]bool{}, map[string]time.Time{}
 	for _, tenancy := range due {
 		host := tenancy.Host
-		if _, answered := l.answers[host]; answered {
+		if l.answers[host].Instant.Process != "" {
 			continue
 		}
 		since, waited := l.waiting[host]
@@ -126,8 +126,9 @@ func (l *landlord) probe(tenancy store.Tenancy) {
 	note := func(answer store.Tenancy) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.answers[answer.Host] = answer
-		delete(l.waiting, answer.Host)
+		if l.answers[answer.Host] = answer; answer.Instant.Process != "" {
+			delete(l.waiting, answer.Host)
+		}
 	}
 	answer, _, err := l.renew(ctx, tenancy)
 	if err == nil {

@@ -50,7 +50,7 @@ func TestOnlyAHostThatNoReplicaHearsIsLost(t *testing.T) {
 	}
 	eventuallyTrue(t, "each host has a lease", func() bool {
 		uses := Must(records.HostUses(ctx))(t)
-		return len(uses) == len(cluster.Hosts) && len(Must(records.Unheard(ctx, time.Hour))(t)) == 0
+		return len(uses) == len(cluster.Hosts) && len(Must(records.Unrenewed(ctx, time.Hour))(t)) == 0
 	})
 	stateOn := func(host *fleettest.Host) api.State { return Must(records.Sandbox(ctx, on[host.Name]))(t).State }
 
@@ -65,6 +65,8 @@ func TestOnlyAHostThatNoReplicaHearsIsLost(t *testing.T) {
 	eventuallyTrue(t, "the dead host's sandbox has failed", func() bool { return stateOn(dead) == api.StateFailed })
 	eventuallyTrue(t, "the second replica knows", func() bool { host, _ := second.fleet.Host(dead.Name); return host.Lost })
 	Equal(t, "the others' states", [3]api.State{stateOn(noGateway), stateOn(noService), stateOn(well)}, [3]api.State{api.StateRunning, api.StateRunning, api.StateRunning})
+	host, _ := second.fleet.Host(noGateway.Name)
+	Equal(t, "whether one with no gateway can be drained, and takes sandboxes", [2]bool{host.Healthy, host.Open()}, [2]bool{true, false})
 	noGateway.Gateway.Down.Store(false)
 	noService.Down.Store(false)
 	Equal(t, "whether a new sandbox is elsewhere", Must(second.CreateSandbox(ctx, caller, api.CreateSandbox{}))(t).Host != dead.Name, true)

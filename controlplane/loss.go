@@ -41,6 +41,24 @@ func (s *Service) checkRescue(ctx context.Context, row store.Sandbox, wake store
 	return nil
 }
 
+// abandon gives up a deleted sandbox's copy on a lost host, and reports false if that has returned
+// instead. It waits out the lease if the copy could reach anything. No timer gives up a volume's changes.
+func (s *Service) abandon(ctx context.Context, row store.Sandbox) (bool, error) {
+	volumes, err := s.store.VolumesOf(ctx, row.ID)
+	switch {
+	case err != nil || row.Network == nil && len(volumes) == 0:
+		return err == nil, err
+	case len(volumes) > 0 && row.Reason != askedDeletion:
+		return false, api.Problemf(api.CodeUnavailable, "the latest of volume %q is on host %s, which is lost; wait for that to return, or delete sandbox %s to go back to what was last stored",
+			volumes[0].Name, row.Host, row.ID)
+	}
+	gone, err := s.outwaitLease(ctx, row)
+	if gone && len(volumes) > 0 {
+		err = s.store.NoteEvent(ctx, row.ID, "its volumes are as they were last stored: "+errHostGone.Error())
+	}
+	return gone, err
+}
+
 func (s *Service) forgetDeparted(ctx context.Context) error {
 	if departed := s.fleet.Roster().Departed; len(departed) > 0 {
 		return s.store.ForgetHosts(ctx, departed)

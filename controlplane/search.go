@@ -204,6 +204,8 @@ func (s *search) hopeless(ctx context.Context) error {
 		return api.Problemf(api.CodeNoCapacity, "%s; delete a sandbox, add capacity, or raise wait_seconds", problem.Detail)
 	case s.obstacle != nil:
 		return s.obstacle
+	case !slices.ContainsFunc(s.fleet.Hosts(), fleet.Host.Open):
+		return api.Problemf(api.CodeUnavailable, "no host is ready; an operator's `yurt host ls` says why")
 	default:
 		return api.Problemf(api.CodeNoCapacity, "no sandbox was warm, and none started in time; raise wait_seconds, or keep more warm")
 	}

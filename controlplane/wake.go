@@ -73,6 +73,9 @@ func (s *Service) beginNewVM(ctx context.Context, row store.Sandbox, reason stri
 func (s *Service) continueWake(ctx context.Context, row store.Sandbox, before api.State) (store.Sandbox, error) {
 	next := row
 	next.Plan = store.Plan{Before: before, Wake: row.Plan.Wake, Subject: row.Plan.Subject}
+	if before == api.StateFailed {
+		next.Plan.Left = store.Place{Host: row.Host, Job: row.SlotJob, Generation: row.Generation}
+	}
 	restoring, err := s.beginRestore(ctx, row, next)
 	// A cluster that is only starting gets as long as a slot would.
 	passing := api.CodeOf(err) == api.CodeUnavailable && time.Since(row.UpdatedAt) < defaultWait

@@ -27,18 +27,6 @@ variable "cluster_ca" {
   default     = ""
 }
 
-variable "services_mount" {
-  description = "Where Vault has the services' settings."
-  type        = string
-  default     = "yurt-services"
-}
-
-variable "mtls_mount" {
-  description = "Where Vault issues the services' certificates."
-  type        = string
-  default     = "yurt-mtls"
-}
-
 variable "release" {
   description = "Any text. A change restarts the service, from the package that its machine then has."
   type        = string
@@ -173,9 +161,9 @@ job "yurt-control" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "control", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_control}"],
-          ["--vault-token-file", "/secrets/vault_token", "--vault-tls-mount", var.mtls_mount, "--tls-dir", "/secrets/tls"],
+          ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--nomad-namespace", compact([var.slot_namespace, var.namespace])[0], "--nomad-node-pool", compact([var.slot_node_pool, var.node_pool])[0]],
-          ["--api-certificate", "${YURT_API_CERTIFICATE}", "--preview-url", var.preview_url, "--shutdown-delay", "15s"],
+          ["--api-certificate", "/secrets/tls/identity.pem", "--preview-url", var.preview_url, "--shutdown-delay", "15s"],
           ["--own-ports", "4646,4647,4648,7400,7401,7402,8200,8201,8300,8301,8302,8500,8501"],
           var.upstream_ca == "" ? [] : ["--upstream-ca", "/local/upstream-ca.pem"],
           var.control_args,
@@ -192,17 +180,13 @@ job "yurt-control" {
         }
       }
 
+      # The service logs in to Vault itself. Under a vault block, Nomad would fail it for
+      # good if Vault were down when it started.
       identity {
-        name = "vault_default"
+        name = "login"
         aud  = ["vault.io"]
         ttl  = "1h"
-      }
-
-      # The service follows the token's file, so a new token is no reason to restart.
-      vault {
-        role        = "yurt-control"
-        env         = false
-        change_mode = "noop"
+        file = true
       }
 
       env {
@@ -213,34 +197,10 @@ job "yurt-control" {
         CONSUL_CACERT    = var.cluster_ca == "" ? "" : "/local/cluster-ca.pem"
       }
 
-      # Only once, since Nomad would end the task when Vault had been down for a while.
-      # So are the other templates: one that is watched can wipe out these variables.
-      template {
-        destination = "secrets/env"
-        env         = true
-        once        = true
-        perms       = "600"
-        data        = <<-TEXT
-          {{ with secret "${var.services_mount}/data/control" }}
-          YURT_DATABASE_URL={{ or .Data.data.database_url "" | toJSON }}
-          CONSUL_HTTP_TOKEN={{ or .Data.data.consul_token "" | toJSON }}
-          YURT_UPSTREAM_PROXY={{ or .Data.data.upstream_proxy "" | toJSON }}
-          YURT_API_CERTIFICATE={{ if .Data.data.api_certificate }}/secrets/api.pem{{ else }}/secrets/tls/identity.pem{{ end }}
-          {{ end }}
-        TEXT
-      }
-
-      template {
-        destination = "secrets/api.pem"
-        once        = true
-        data        = "{{ with secret \"${var.services_mount}/data/control\" }}{{ or .Data.data.api_certificate \"\" }}{{ end }}"
-      }
-
       dynamic "template" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca, upstream-ca = var.upstream_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
-          once        = true
           data        = template.value
         }
       }

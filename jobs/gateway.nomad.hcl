@@ -25,18 +25,6 @@ variable "cluster_ca" {
   default     = ""
 }
 
-variable "services_mount" {
-  description = "Where Vault has the services' settings."
-  type        = string
-  default     = "yurt-services"
-}
-
-variable "mtls_mount" {
-  description = "Where Vault issues the services' certificates."
-  type        = string
-  default     = "yurt-mtls"
-}
-
 variable "release" {
   description = "Any text. A change restarts the service, from the package that its machine then has."
   type        = string
@@ -134,7 +122,7 @@ job "yurt-gateway" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "gateway", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_gateway}"],
-          ["--vault-token-file", "/secrets/vault_token", "--vault-tls-mount", var.mtls_mount, "--tls-dir", "/secrets/tls"],
+          ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--data-dir", "/var/lib/yurt-gateway"],
           ["--own-ports", "4646,4647,4648,7400,7401,7402,8200,8201,8300,8301,8302,8500,8501"],
           var.upstream_ca == "" ? [] : ["--upstream-ca", "/local/upstream-ca.pem"],
@@ -152,17 +140,13 @@ job "yurt-gateway" {
         }
       }
 
+      # The service logs in to Vault itself. Under a vault block, Nomad would fail it for
+      # good if Vault were down when it started.
       identity {
-        name = "vault_default"
+        name = "login"
         aud  = ["vault.io"]
         ttl  = "1h"
-      }
-
-      # The service follows the token's file, so a new token is no reason to restart.
-      vault {
-        role        = "yurt-gateway"
-        env         = false
-        change_mode = "noop"
+        file = true
       }
 
       env {
@@ -170,25 +154,10 @@ job "yurt-gateway" {
         VAULT_CACERT = var.cluster_ca == "" ? "" : "/local/cluster-ca.pem"
       }
 
-      # Only once, since Nomad would end the task when Vault had been down for a while.
-      # So are the other templates: one that is watched can wipe out these variables.
-      template {
-        destination = "secrets/env"
-        env         = true
-        once        = true
-        perms       = "600"
-        data        = <<-TEXT
-          {{ with secret "${var.services_mount}/data/gateway" }}
-          YURT_UPSTREAM_PROXY={{ or .Data.data.upstream_proxy "" | toJSON }}
-          {{ end }}
-        TEXT
-      }
-
       dynamic "template" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca, upstream-ca = var.upstream_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
-          once        = true
           data        = template.value
         }
       }

@@ -26,18 +26,6 @@ variable "cluster_ca" {
   default     = ""
 }
 
-variable "services_mount" {
-  description = "Where Vault has the services' settings."
-  type        = string
-  default     = "yurt-services"
-}
-
-variable "mtls_mount" {
-  description = "Where Vault issues the services' certificates."
-  type        = string
-  default     = "yurt-mtls"
-}
-
 variable "release" {
   description = "Any text. A change restarts the service, from the package that its machine then has."
   type        = string
@@ -86,6 +74,12 @@ variable "s3_instance_role" {
   description = "Use the machine's AWS role, in place of keys from Vault."
   type        = bool
   default     = false
+}
+
+variable "host_args" {
+  description = "More flags of `yurt serve host`."
+  type        = list(string)
+  default     = []
 }
 
 variable "host_memory_mb" {
@@ -150,9 +144,10 @@ job "yurt-host" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "host", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_host}"],
-          ["--vault-token-file", "/secrets/vault_token", "--vault-tls-mount", var.mtls_mount, "--tls-dir", "/secrets/tls"],
+          ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--gateway", "${NOMAD_IP_host}:7402", "--storage", var.storage, "--s3-endpoint", var.s3_endpoint, "--s3-region", var.s3_region],
           var.s3_instance_role ? ["--s3-instance-role"] : [],
+          var.host_args,
         )
       }
 
@@ -166,17 +161,13 @@ job "yurt-host" {
         }
       }
 
+      # The service logs in to Vault itself. Under a vault block, Nomad would fail it for
+      # good if Vault were down when it started.
       identity {
-        name = "vault_default"
+        name = "login"
         aud  = ["vault.io"]
         ttl  = "1h"
-      }
-
-      # The service follows the token's file, so a new token is no reason to restart.
-      vault {
-        role        = "yurt-host"
-        env         = false
-        change_mode = "noop"
+        file = true
       }
 
       env {
@@ -186,27 +177,10 @@ job "yurt-host" {
         CONSUL_CACERT    = var.cluster_ca == "" ? "" : "/local/cluster-ca.pem"
       }
 
-      # Only once, since Nomad would end the task when Vault had been down for a while.
-      # So are the other templates: one that is watched can wipe out these variables.
-      template {
-        destination = "secrets/env"
-        env         = true
-        once        = true
-        perms       = "600"
-        data        = <<-TEXT
-          {{ with secret "${var.services_mount}/data/host" }}
-          CONSUL_HTTP_TOKEN={{ or .Data.data.consul_token "" | toJSON }}
-          AWS_ACCESS_KEY_ID={{ or .Data.data.s3_access_key "" | toJSON }}
-          AWS_SECRET_ACCESS_KEY={{ or .Data.data.s3_secret_key "" | toJSON }}
-          {{ end }}
-        TEXT
-      }
-
       dynamic "template" {
         for_each = { for name, text in { cluster-ca = var.cluster_ca } : name => text if text != "" }
         content {
           destination = "local/${template.key}.pem"
-          once        = true
           data        = template.value
         }
       }

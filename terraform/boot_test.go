@@ -99,6 +99,7 @@ func TestAFleetBootsFromItsUserData(t *testing.T) {
 	Contains(t, "the host's disk", Must(host.run("cat /etc/default/yurt-machine"))(t), "Instance_Storage_A")
 	Must(control.run("openssl verify -CAfile /etc/ssl/certs/ca-certificates.crt /etc/nomad.d/certificate.pem"))(t)
 	Equal(t, "a job's variable", Must(operate(`echo "$NOMAD_VAR_storage"`))(t), "s3://a b; false")
+	Equal(t, "the database's tunnel", Must(operate(`echo "$YURT_DATABASE_URL"`))(t), "postgres://yurt:"+password+"@127.0.0.1:15432/yurt?sslmode=require")
 
 	t.Run("a host has nothing of the servers'", func(t *testing.T) {
 		var servers map[string]string

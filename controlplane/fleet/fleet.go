@@ -80,7 +80,7 @@ func (f *Fleet) SetRecorded(recorded map[string]hostapi.Listing, lost map[string
 	f.lines.cut(lost)
 }
 
-// SetSilent names the hosts that have stopped answering this replica.
+// SetSilent names the hosts whose gateways have stopped answering this replica.
 func (f *Fleet) SetSilent(silent map[string]bool) {
 	f.mu.Lock()
 	same := maps.Equal(silent, f.heard.silent)

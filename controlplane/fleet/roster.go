@@ -12,8 +12,8 @@ import (
 // Host is one machine that runs VMs.
 type Host struct {
 	Name string
-	// Healthy is set unless it is silent or lost, or has said that it is unwell.
-	Healthy bool
+	// Healthy is set unless it is lost, or has said that it is unwell. Silent is set while its gateway does not answer.
+	Healthy, Silent bool
 	// Lost is set from when its sandboxes were marked as failed until it answers again.
 	Lost, Draining bool
 	MemoryMB       int
@@ -25,7 +25,7 @@ type Host struct {
 }
 
 // Open reports whether it should be given a sandbox.
-func (h Host) Open() bool { return h.Healthy && !h.Draining }
+func (h Host) Open() bool { return h.Healthy && !h.Silent && !h.Draining }
 
 // Roster is the hosts, with what a create would otherwise go through them all for.
 // It is shared, and is never changed.
@@ -66,8 +66,8 @@ func newRoster(heard hearsay) *Roster {
 			listing.Health = hostapi.Unheard
 		}
 		host := Host{
-			Name: name, Lost: heard.lost[name], Draining: heard.draining[name],
-			Healthy:     listing.Health != hostapi.Sick && !heard.lost[name] && !heard.silent[name],
+			Name: name, Silent: heard.silent[name], Lost: heard.lost[name], Draining: heard.draining[name],
+			Healthy:     listing.Health != hostapi.Sick && !heard.lost[name],
 			MemoryMB:    number(listing.Meta[hostapi.MetaMemoryMB]),
 			Hypervisor:  listing.Meta[hostapi.MetaHypervisor],
 			Class:       listing.Meta[hostapi.MetaClass],

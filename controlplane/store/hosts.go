@@ -47,9 +47,9 @@ type Tenancy struct {
 	Instant hostapi.Instant `json:"instant,omitzero"`
 }
 
-// Unheard lists the hosts that have not answered for so long, and those that have never had a lease.
-func (s *Store) Unheard(ctx context.Context, span time.Duration) ([]Tenancy, error) {
-	return all[Tenancy](ctx, s.db, `SELECT name, lost, instant FROM hosts WHERE heard_at < now() - $1::interval OR instant = '{}'`, span)
+// Unrenewed lists the hosts whose gateways have not answered for so long.
+func (s *Store) Unrenewed(ctx context.Context, span time.Duration) ([]Tenancy, error) {
+	return all[Tenancy](ctx, s.db, `SELECT name, lost, instant FROM hosts WHERE renewed_at < now() - $1::interval`, span)
 }
 
 // NoteAnswers records that hosts are there, and allows each a lease from the instant that it
@@ -61,7 +61,7 @@ func (s *Store) NoteAnswers(ctx context.Context, answers []Tenancy, lease time.D
 				ON host = name AND (given.lost OR NOT hosts.lost) ORDER BY name FOR NO KEY UPDATE OF hosts
 		)
 		UPDATE hosts SET heard_at = now(), lost = false, revision = CASE WHEN lost THEN nextval('host_revisions') ELSE revision END,
-			instant = coalesce(answered.instant, hosts.instant),
+			instant = coalesce(answered.instant, hosts.instant), renewed_at = CASE WHEN answered.instant IS NULL THEN renewed_at ELSE now() END,
 			lease_until = CASE WHEN answered.instant IS NULL THEN lease_until ELSE greatest(lease_until, now() + $2::interval) END
 		FROM answered WHERE hosts.name = answered.name RETURNING hosts.name, lost, hosts.instant`, answers, lease)
 }
@@ -100,7 +100,8 @@ func (s *Store) LeaseLeft(ctx context.Context, host string) (lost bool, left tim
 func (s *Store) ForgetHosts(ctx context.Context, names []string) error {
 	return s.exec(ctx, `
 		DELETE FROM hosts WHERE name = ANY ($1) AND lost AND lease_until < now()
-			AND NOT EXISTS (SELECT FROM sandboxes WHERE host = name AND state <> 'deleted')`, names)
+			AND NOT EXISTS (SELECT FROM sandboxes WHERE host = name AND state <> 'deleted')
+			AND NOT EXISTS (SELECT FROM sandboxes WHERE state = 'restoring' AND plan #>> '{left,host}' = name)`, names)
 }
 
 // HostUse is what the record has of one host.

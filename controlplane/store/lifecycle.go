@@ -33,10 +33,19 @@ type Plan struct {
 	Wake *Wake `json:"wake,omitempty"`
 	// Kept is set if a failed sandbox's latest snapshot has all that its host had of it.
 	Kept bool `json:"kept,omitempty"`
+	// Left is where a failed sandbox's disk may still be, while it is restored from a snapshot.
+	Left Place `json:"left,omitzero"`
 	// Subject is that of the request's idempotency key, which the step spends.
 	Subject string `json:"subject,omitempty"`
 	// Failure is why the last step was undone, or why this one has to be retried.
 	Failure *api.Problem `json:"failure,omitempty"`
+}
+
+// Place is a slot that a sandbox has held.
+type Place struct {
+	Host       string `json:"host"`
+	Job        string `json:"job"`
+	Generation int64  `json:"generation"`
 }
 
 // Wake is the part of a Plan that makes a new VM.
@@ -78,7 +87,8 @@ func (s *Store) FinishStep(ctx context.Context, seen Sandbox, after api.State) (
 func (s *Store) UndoStep(ctx context.Context, seen Sandbox, state api.State, reason string, failure *api.Problem) (Sandbox, error) {
 	return one[Sandbox](ctx, s.db, ErrConflict, `
 		UPDATE sandboxes SET step = step + 1, state = $4, reason = $5, plan = $6, source_id = NULL,`+progressed+`,
-			host = CASE slot_job WHEN '' THEN '' ELSE host END,
+			host = coalesce(plan #>> '{left,host}', CASE slot_job WHEN '' THEN '' ELSE host END),
+			slot_job = coalesce(plan #>> '{left,job}', slot_job), generation = coalesce((plan #> '{left,generation}')::bigint, generation),
 			shape = CASE state WHEN 'restoring' THEN coalesce((SELECT shape FROM snapshots WHERE id = snapshot_id), shape) ELSE shape END,
 			expires_at = CASE WHEN on_expiry IN ('suspend', 'suspend_disk') AND expires_at < now() THEN now() + interval '1 minute' ELSE expires_at END
 		WHERE`+asSeen+`RETURNING`+sandboxColumns, seen.seen(state, reason, Plan{Failure: failure, Kept: seen.Plan.Kept})...)

@@ -69,7 +69,7 @@ func (s *Store) MarkPlaced(ctx context.Context, sandbox hostapi.Sandbox, slot ho
 		), ended AS (SELECT plan FROM waiting, claimed),`+spendItsKey+`
 		UPDATE sandboxes SET slot_job = $3, hypervisor = $4, snapshot_id = source_id, source_id = NULL,`+progressed+`,`+timersRestart+`,
 			state = CASE WHEN source_id IS NULL THEN 'running' WHEN state = 'creating' AND brood <> '' THEN 'creating' ELSE 'waking' END,
-			woke_from = $5, epoch = epoch + ($5 IN ('disk', 'snapshot'))::int, plan = plan - 'wake',
+			woke_from = $5, epoch = epoch + ($5 IN ('disk', 'snapshot'))::int, plan = plan - 'wake' - 'left',
 			expires_at = CASE state WHEN 'creating' THEN now() + nullif(ttl, '0') ELSE expires_at END
 		WHERE id = $1 AND EXISTS (SELECT FROM claimed) RETURNING`+sandboxColumns,
 		sandbox.ID, sandbox.Generation, slot.Job, slot.Hypervisor, from)

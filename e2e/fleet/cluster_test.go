@@ -196,11 +196,6 @@ func (c *cluster) startNomadClient(t *testing.T, m *machine) {
 			memory_total_mb = %d
 			gc_disk_usage_threshold = 99
 			gc_inode_usage_threshold = 99
-		}
-		vault {
-			enabled = true
-			address = %q
-			ca_file = %q
-		}`, serversIP, pool, hostMemoryMB, vaultAddress, m.write(t, "ca.pem", string(c.world.Root))))
+		}`, serversIP, pool, hostMemoryMB))
 	m.start(t, "nomad", program(t, "nomad"), "agent", "-config", "/var/lib/nomad.d")
 }

@@ -23,8 +23,13 @@ func (c *cluster) awaitFailed(t *testing.T, since time.Time, ids ...string) {
 func (c *cluster) testPartition(t *testing.T) {
 	cut, rest := c.hosts[0], c.hosts[1]
 	caller := api.CreateSandbox{Network: &api.Network{Allow: api.Hosts("origin.test")}}
-	ids := c.createOn(t, cut, caller, connected, caller)
-	moved, left, deleted := ids[0], ids[1], ids[2]
+	Must(c.CreateVolume(t.Context(), api.CreateVolume{Name: "cut", SizeMB: 64}))(t)
+	t.Cleanup(func() { Check(t, c.DeleteVolume(context.Background(), "cut")) })
+	mounting := api.CreateSandbox{Volumes: []api.Mount{{Name: "cut", Path: "/v"}}}
+	ids := c.createOn(t, cut, caller, connected, caller, mounting)
+	moved, left, deleted, expired := ids[0], ids[1], ids[2], ids[3]
+	c.sh(t, expired, "echo unstored >/v/note")
+	Must(c.CreateSnapshot(t.Context(), left, api.CreateSnapshot{}))(t)
 
 	c.sh(t, moved, "echo before >/root/note")
 	Must(c.CreateSnapshot(t.Context(), moved, api.CreateSnapshot{}))(t)
@@ -37,6 +42,7 @@ func (c *cluster) testPartition(t *testing.T) {
 	cut.partition(t)
 	c.awaitFailed(t, time.Now(), ids...)
 	marked := staleCalls()
+	Must(c.UpdateSandbox(t.Context(), expired, api.UpdateSandbox{TTLSeconds: new(1)}))(t)
 	// Until the lease is over, nothing may be promised of what the host's guests can reach.
 	impatient := c.impatient()
 	_, err := impatient.WakeSandbox(t.Context(), moved, api.Wake{WaitSeconds: new(1.0)})
@@ -53,6 +59,21 @@ func (c *cluster) testPartition(t *testing.T) {
 	c.awaitWarm(t)
 	Equal(t, "where a new sandbox goes", c.create(t, api.CreateSandbox{}).Host, rest.name)
 
+	// A wake that finds no room gives up nothing.
+	restNode := c.node(t, rest).ID
+	Must(c.nomad.Nodes().ToggleEligibility(restNode, false, nil))(t)
+	for {
+		filler, err := c.CreateSandbox(t.Context(), api.CreateSandbox{})
+		if err != nil {
+			break
+		}
+		defer func() { Check(t, c.DeleteSandbox(t.Context(), filler.ID)) }()
+	}
+	_, err = c.WakeSandbox(t.Context(), left, api.Wake{WaitSeconds: new(1.0)})
+	wantProblem(t, err, api.CodeNoCapacity, "")
+	Must(c.nomad.Nodes().ToggleEligibility(restNode, true, nil))(t)
+	c.await(t, expired, api.StateDeleting, cut)
+
 	cut.heal(t)
 	awaitGone(t, cut, moved)
 	awaitGone(t, cut, deleted)
@@ -61,6 +82,8 @@ func (c *cluster) testPartition(t *testing.T) {
 	Equal(t, "what the one that was left wakes from", Must(c.WakeSandbox(t.Context(), left, api.Wake{}))(t).WokeFrom, api.FromMemory)
 	recall()
 	c.wantInjection(t, left)
+	c.await(t, expired, api.StateDeleted, nil)
+	Equal(t, "the volume of the one whose time ran out", c.sh(t, c.create(t, mounting).ID, "cat /v/note"), "unstored")
 }
 
 func (c *cluster) leader(t *testing.T) *machine {

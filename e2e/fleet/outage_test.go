@@ -93,6 +93,25 @@ func (c *cluster) testVaultOutage(t *testing.T) {
 		c.startVault(t)
 		Must(c.SuspendSandbox(t.Context(), plain, api.Suspend{}))(t)
 	})
+
+	// A service that restarts meanwhile makes do with what it had, and one that has nothing waits.
+	restarted, rebooted := c.hosts[0], c.hosts[1]
+	plain := c.createOn(t, restarted, api.CreateSandbox{})[0]
+	c.servers.stop(t, "vault", "KILL")
+	outputOf(t, restarted.command("sh", "-c", `kill -s KILL "$(pgrep -u yurt-gateway -x yurt)"`))
+	Equal(t, "a command's output", c.sh(t, plain, "echo alive"), "alive")
+	rebooted.cutPower(t)
+	refusals := rebooted.taskLogCount("gateway", "from Vault; retrying")
+	c.join(t, rebooted)
+	Eventually(t, func() error {
+		if rebooted.taskLogCount("gateway", "from Vault; retrying") == refusals {
+			return errors.New("the gateway has not tried Vault")
+		}
+		return nil
+	})
+	c.startVault(t)
+	c.awaitWell(t)
+	c.wantInjection(t, c.createOn(t, rebooted, connected)[0])
 }
 
 func (c *cluster) testPostgresOutage(t *testing.T) {

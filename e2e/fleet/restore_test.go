@@ -46,7 +46,10 @@ func (c *cluster) testRestore(t *testing.T) {
 	Check(t, err)
 	for _, m := range slices.Concat(c.hosts, c.controls, []*machine{c.database}) {
 		m.cutPower(t)
+		// The new machine is the old one to Consul, which would otherwise refuse it the name.
+		identity, _ := os.ReadFile(m.path("consul/node-id"))
 		c.install(t, m)
+		m.write(t, "consul/node-id", string(identity))
 	}
 	c.servers.stop(t, "vault", "KILL")
 	Check(t, os.RemoveAll(c.servers.path("vault")))

@@ -81,8 +81,7 @@ func (c *cluster) startNomadServer(t *testing.T) {
 			enabled = true
 			bootstrap_expect = 1
 			raft_multiplier = 1
-		}
-		vault { enabled = true }`))
+		}`))
 	c.nomad = Must(nomad.NewClient(&nomad.Config{Address: nomadAddress, SecretID: nomadToken, HttpClient: &http.Client{Transport: &http.Transport{}}}))(t)
 	Eventually(t, func() error {
 		if _, _, err := c.nomad.ACLTokens().Self(nil); err != nil {

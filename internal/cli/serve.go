@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"runtime"
@@ -34,20 +36,29 @@ type serviceFlags struct {
 
 func serve() *cobra.Command {
 	f := &serviceFlags{}
-	service := func(name, short string, run func(context.Context, *slog.Logger) error) *cobra.Command {
-		command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+	service := func(role mtls.Role, short string, run func(context.Context, *slog.Logger) error) *cobra.Command {
+		command := &cobra.Command{Use: string(role), Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command)
 			defer stop()
 			defer runtime.KeepAlive(make([]byte, heapFloor))
-			return run(ctx, slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+			log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+			if err := errors.Join(f.mounts.Check(), f.control.check()); err != nil {
+				return err
+			}
+			settings, err := f.assume(ctx, role, log)
+			if err != nil {
+				return err
+			}
+			f.control.certificate = cmp.Or(settings.APICertificate, f.control.certificate)
+			return run(ctx, log)
 		}}
 		required(command, &f.listen, "listen", "the IP and port to listen on")
 		f.addTo(command)
 		return command
 	}
-	control := service("control", "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_*, CONSUL_HTTP_* and VAULT_*", f.runControl)
-	hostService := service("host", "Run a host's service; it reads CONSUL_HTTP_* and AWS_*", f.runHost)
-	gatewayService := service("gateway", "Run a host's gateway; it reads VAULT_*", f.runGateway)
+	control := service(mtls.Control, "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_*, CONSUL_HTTP_* and VAULT_*", f.runControl)
+	hostService := service(mtls.Host, "Run a host's service; it reads CONSUL_HTTP_* and AWS_*", f.runHost)
+	gatewayService := service(mtls.Gateway, "Run a host's gateway; it reads VAULT_*", f.runGateway)
 	for _, command := range []*cobra.Command{hostService, gatewayService} {
 		command.Flags().StringVar(&f.socketDir, "socket-dir", "/run/yurt", "the driver's socket_dir")
 	}
@@ -75,18 +86,8 @@ func required(command *cobra.Command, into *string, name, usage string) {
 	_ = command.MarkFlagRequired(name)
 }
 
-func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) error {
-	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Mounts: f.mounts, Log: log}
-	err := f.mounts.Check()
-	if err == nil {
-		config.Vault, err = f.vault(ctx, log)
-	}
-	if err == nil {
-		config.Identity, err = f.identity(ctx, mtls.Gateway, config.Vault, log)
-	}
-	if err != nil {
-		return err
-	}
+func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) (err error) {
+	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: f.Dir, Vault: f.Vault, Mounts: f.mounts, Log: log}
 	if config.Upstream, err = f.upstream(f.egress); err != nil {
 		return err
 	}
@@ -103,16 +104,7 @@ func (f *serviceFlags) upstream(flags *egressFlags) (settings upstream.Settings,
 
 func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
 	config := host.Config{
-		Name: f.name, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: mtls.Dir(f.tlsDir), Storage: f.storage.Storage, Log: log,
-	}
-	if f.tlsMount != "" {
-		client, err := f.vault(ctx, log)
-		if err == nil {
-			_, err = f.identity(ctx, mtls.Host, client, log)
-		}
-		if err != nil {
-			return err
-		}
+		Name: f.Host, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: f.Dir, Storage: f.storage.Storage, Log: log,
 	}
 	if err := f.cluster.joinHost(&config); err != nil {
 		return err

@@ -23,7 +23,6 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
-	"github.com/yurt-sandbox/yurt/internal/mtls"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
@@ -74,7 +73,7 @@ func checkPreviewURL(url string) (err error) {
 	return err
 }
 
-func (f *serviceFlags) configureControl(ctx context.Context, log *slog.Logger) (config controlplane.Config, _ error) {
+func (f *serviceFlags) configureControl(log *slog.Logger) (config controlplane.Config, _ error) {
 	own := f.control
 	config = controlplane.Config{
 		AuditRetention: own.retention.audit, Lease: own.lease, HostSilence: own.silence, Log: log,
@@ -87,17 +86,13 @@ func (f *serviceFlags) configureControl(ctx context.Context, log *slog.Logger) (
 	_, port, _ := net.SplitHostPort(f.listen)
 	previews, previewErr := controlplane.ParsePreviewDomain(cmp.Or(own.previewURL, local+port))
 	pulls, pullsErr := f.upstream(own.pulls)
-	vaultClient, vaultErr := f.vault(ctx, log)
-	if err := errors.Join(own.check(), f.mounts.Check(), previewErr, pullsErr, vaultErr); err != nil {
-		return config, err
+	err := errors.Join(previewErr, pullsErr)
+	if err == nil {
+		config.Vault, config.Previews = vaultinject.NewKeeper(f.Vault, f.mounts), previews
+		config.Upstream, err = upstream.New(pulls)
 	}
-	identity, err := f.identity(ctx, mtls.Control, vaultClient, log)
-	if err != nil {
-		return config, err
-	}
-	config.Vault, config.Previews = vaultinject.NewKeeper(vaultClient, f.mounts), previews
-	if config.Upstream, err = upstream.New(pulls); err == nil {
-		err = f.cluster.joinControl(&config, identity)
+	if err == nil {
+		err = f.cluster.joinControl(&config, f.Dir)
 	}
 	return config, err
 }
@@ -107,9 +102,7 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	if url == "" {
 		return errors.New("set YURT_DATABASE_URL to PostgreSQL's address")
 	}
-	life, stop := context.WithCancel(context.WithoutCancel(interrupted))
-	defer stop()
-	config, err := f.configureControl(life, log)
+	config, err := f.configureControl(log)
 	if err != nil {
 		return err
 	}
@@ -124,6 +117,7 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 
 	var background sync.WaitGroup
 	defer background.Wait()
+	life, stop := context.WithCancel(context.WithoutCancel(interrupted))
 	defer stop()
 	service := controlplane.New(life, config)
 	background.Go(service.Run)

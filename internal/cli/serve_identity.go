@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
@@ -13,95 +12,55 @@ import (
 
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
-)
-
-const (
-	tokenFileInterval = 2 * time.Second
-	// certificateInterval is how soon a change of authority is seen.
-	certificateInterval = 10 * time.Minute
-	certificateRetry    = 5 * time.Second
+	"github.com/yurt-sandbox/yurt/internal/workload"
 )
 
 // identityFlags say how a service proves itself, to Vault and to the other services.
-type identityFlags struct{ name, tlsDir, tlsMount, tokenFile string }
+type identityFlags struct{ workload.Identity }
 
 func (f *identityFlags) addTo(command *cobra.Command) {
-	required(command, &f.tlsDir, "tls-dir", "the directory with "+mtls.IdentityFile+" and "+mtls.CAFile)
-	command.Flags().StringVar(&f.tlsMount, "vault-tls-mount", "", "fill --tls-dir from this PKI mount, and keep it fresh")
-	command.Flags().StringVar(&f.name, "name", "", "this machine's name, as in its certificates and in Nomad")
-	command.Flags().StringVar(&f.tokenFile, "vault-token-file", "", "a file in which something else keeps a live Vault token, in place of VAULT_TOKEN")
+	flags := command.Flags()
+	required(command, (*string)(&f.Dir), "tls-dir", "the directory with "+mtls.IdentityFile+" and "+mtls.CAFile)
+	flags.StringVar(&f.Host, "name", "", "this machine's name, as in its certificates and in Nomad")
+	flags.StringVar(&f.JWTFile, "workload-identity", "", "log in to Vault with the JWT in this file, and take --tls-dir's files and the secret variables from there")
+	flags.StringVar(&f.AuthMount, "vault-nomad-mount", "jwt-nomad", "where Vault takes a workload identity")
+	flags.StringVar(&f.SettingsMount, "vault-services-mount", "yurt-services", "where Vault keeps the services' settings")
+	flags.StringVar(&f.TLSMount, "vault-mtls-mount", "yurt-mtls", "where Vault issues the services' certificates")
 }
 
-// vault keeps the service's token alive until ctx ends. It does not wait for Vault,
-// since most of a service's work needs none.
-func (f *identityFlags) vault(ctx context.Context, log *slog.Logger) (*vault.Client, error) {
-	client, err := vault.NewClient(nil)
-	if err != nil {
-		return nil, err
+// assume gives the service its certificate and its Vault client, which it keeps alive for as
+// long as the process. Given a token, it does not wait for Vault, since most work needs none.
+func (f *identityFlags) assume(ctx context.Context, role mtls.Role, log *slog.Logger) (settings workload.Settings, err error) {
+	if f.Vault, err = vault.NewClient(nil); err != nil {
+		return settings, err
 	}
-	client.SetMaxRetries(0)
-	if f.tokenFile != "" {
-		return client, followTokenFile(ctx, client, f.tokenFile)
-	}
-	if client.Token() == "" {
-		return nil, errors.New("set VAULT_ADDR and VAULT_TOKEN; `yurt vault setup` names the token's policy")
-	}
-	go func() {
-		for pause := time.Duration(0); beacon.Sleep(ctx, pause); {
-			pause = time.Minute
-			if renewed, err := client.Auth().Token().RenewSelfWithContext(ctx, 0); err == nil && renewed.Auth != nil {
-				pause = max(time.Second, time.Duration(renewed.Auth.LeaseDuration)*time.Second/3)
-			} else if ctx.Err() == nil {
-				log.Warn("cannot renew the service's Vault token; retrying", "error", err)
-			}
+	f.Vault.SetMaxRetries(0)
+	f.Role, f.Log = role, log
+	switch life := context.WithoutCancel(ctx); {
+	case f.JWTFile != "" && f.Host == "":
+		return settings, errors.New("--workload-identity needs --name")
+	case f.JWTFile != "":
+		settings, err = f.Assume(ctx, life)
+		for name, value := range settings.Variables {
+			err = errors.Join(err, os.Setenv(name, value))
 		}
-	}()
-	return client, nil
+		return settings, err
+	case role == mtls.Host:
+	case f.Vault.Token() == "":
+		return settings, errors.New("set VAULT_ADDR and VAULT_TOKEN; `yurt vault setup` names the token's policy")
+	default:
+		go f.renewToken(life)
+	}
+	return settings, f.Dir.Check()
 }
 
-func followTokenFile(ctx context.Context, client *vault.Client, path string) error {
-	read := func() error {
-		text, err := os.ReadFile(path)
-		// An empty one is in the middle of being replaced.
-		if token := strings.TrimSpace(string(text)); token != "" {
-			client.SetToken(token)
+func (f *identityFlags) renewToken(ctx context.Context) {
+	for pause := time.Duration(0); beacon.Sleep(ctx, pause); {
+		pause = time.Minute
+		if renewed, err := f.Vault.Auth().Token().RenewSelfWithContext(ctx, 0); err == nil && renewed.Auth != nil {
+			pause = max(time.Second, time.Duration(renewed.Auth.LeaseDuration)*time.Second/3)
+		} else {
+			f.Log.Warn("cannot renew the service's Vault token; retrying", "error", err)
 		}
-		return err
 	}
-	go func() {
-		for beacon.Sleep(ctx, tokenFileInterval) {
-			_ = read()
-		}
-	}()
-	return read()
-}
-
-// identity returns the service's certificates. While Vault is down, it makes do with those that it has.
-func (f *identityFlags) identity(ctx context.Context, role mtls.Role, client *vault.Client, log *slog.Logger) (mtls.Dir, error) {
-	dir := mtls.Dir(f.tlsDir)
-	if f.tlsMount == "" {
-		return dir, dir.Check()
-	} else if f.name == "" {
-		return dir, errors.New("--vault-tls-mount needs --name")
-	}
-	renew := func() (time.Duration, error) {
-		ctx, cancel := context.WithTimeout(ctx, 2*certificateRetry)
-		defer cancel()
-		due, err := mtls.Issuer{Vault: client, Mount: f.tlsMount}.Renew(ctx, dir, role, f.name, 0)
-		return min(max(time.Until(due), certificateRetry), certificateInterval), err
-	}
-	pause, err := renew()
-	if err != nil && dir.Check() != nil {
-		return dir, err
-	}
-	go func() {
-		for failing := false; beacon.Sleep(ctx, pause); {
-			var err error
-			if pause, err = renew(); err != nil && !failing && ctx.Err() == nil {
-				log.Warn("cannot renew the service's certificate; retrying", "error", err)
-			}
-			failing = err != nil
-		}
-	}()
-	return dir, nil
 }

@@ -18,13 +18,6 @@ client {
     "/etc/group"                         = "/etc/group"
   }
 
-  # A client that restarts while Vault is down would otherwise end the services after five minutes.
-  template {
-    vault_retry {
-      attempts = 0
-    }
-  }
-
   reserved {
     memory = 1024
   }

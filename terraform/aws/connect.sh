@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs a command, or a shell, as the fleet's operator: with tunnels to a server's Nomad,
-# Consul and Vault, their tokens, and the variables of the platform module and the jobs.
+# Consul and Vault and to PostgreSQL, their tokens, and the variables of the platform module and the jobs.
 #
 #   connect.sh [COMMAND...]
 #
@@ -26,7 +26,7 @@ servers=$(secret servers)
 vault=$(secret vault)
 
 work=$(mktemp -d)
-trap 'ssh -S "$work/ssh" -O exit "$server" 2>/dev/null || true; rm -rf "$work"' EXIT
+trap 'find "$work" -name "*.ssh" -exec ssh -S {} -O exit tunnel \; 2>/dev/null; rm -rf "$work"' EXIT
 field "$servers" .ca >"$work/ca.pem"
 
 set -a
@@ -41,7 +41,19 @@ TF_VAR_database_url=$(secret database)
 eval "$(field "$connection" '.environment | to_entries[] | "\(.key)=\(.value | @sh)"')"
 set +a
 
-ssh -f -N -M -S "$work/ssh" -o ExitOnForwardFailure=yes -o StrictHostKeyChecking=accept-new \
-	-o ProxyCommand="aws ec2-instance-connect open-tunnel --region $region --instance-id %h" \
-	-L 14646:127.0.0.1:4646 -L 18501:127.0.0.1:8501 -L 18200:127.0.0.1:8200 "admin@$server"
+tunnel() {
+	ssh -f -N -M -S "$work/$1.ssh" -o ExitOnForwardFailure=yes -o StrictHostKeyChecking=accept-new \
+		-o ProxyCommand="aws ec2-instance-connect open-tunnel --region $region --instance-id %h" "${@:2}" "admin@$1"
+}
+tunnel "$server" -L 14646:127.0.0.1:4646 -L 18501:127.0.0.1:8501 -L 18200:127.0.0.1:8200
+
+# Only control nodes reach PostgreSQL, which `yurt key` and `yurt vault grant` need.
+control=$(aws autoscaling describe-auto-scaling-groups --region "$region" --auto-scaling-group-names "$(field "$connection" .control_group)" \
+	--output text --query "AutoScalingGroups[0].Instances[?LifecycleState=='InService'] | [0].InstanceId")
+database=${TF_VAR_database_url##*@}
+if [ "$control" != None ] && tunnel "$control" -L "15432:${database%%/*}"; then
+	export YURT_DATABASE_URL="${TF_VAR_database_url%@*}@127.0.0.1:15432/yurt?sslmode=require"
+else
+	echo "connect.sh: no control node is up yet, so there is no YURT_DATABASE_URL." >&2
+fi
 "${@:-${SHELL:-bash}}"

@@ -10,9 +10,10 @@ output "egress_addresses" {
 output "connection" {
   description = "What connect.sh needs. It holds no secret."
   value = {
-    region  = local.region
-    servers = aws_instance.server[*].id
-    secrets = local.secret
+    region        = local.region
+    servers       = aws_instance.server[*].id
+    secrets       = local.secret
+    control_group = aws_autoscaling_group.client["control"].name
 
     # The variables of the platform module and of the jobs.
     environment = {
@@ -28,6 +29,8 @@ output "connection" {
       NOMAD_VAR_s3_endpoint      = "https://s3.${local.region}.${data.aws_partition.current.dns_suffix}"
       NOMAD_VAR_s3_region        = local.region
       NOMAD_VAR_s3_instance_role = "true"
+      # Any backup of the database then finds its snapshots.
+      NOMAD_VAR_control_args = jsonencode(["--deleted-retention", "${24 * aws_db_instance.this.backup_retention_period}h"])
     }
   }
 }

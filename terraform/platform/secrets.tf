@@ -1,4 +1,4 @@
-# The documents that the jobs' templates read.
+# The documents that the services read.
 
 locals {
   documents = {

@@ -11,7 +11,7 @@ variable "namespace" {
 }
 
 variable "nomad_auth_mount" {
-  description = "The JWT auth method at which Nomad's clients log in: their jwt_auth_backend_path."
+  description = "The JWT auth method that takes Nomad's workload identities."
   type        = string
   default     = "jwt-nomad"
   nullable    = false

@@ -1,4 +1,4 @@
-# Nomad exchanges each job's workload identity for a Vault token.
+# Each service exchanges its job's workload identity for a Vault token.
 
 locals {
   services = toset(["control", "host", "gateway"])

@@ -9,7 +9,9 @@ CREATE TABLE hosts (
     lost        boolean NOT NULL DEFAULT false,
     -- Rises with those two, so that replicas can tell when to read them again.
     revision    bigint NOT NULL DEFAULT nextval('host_revisions'),
+    -- When either of its services last answered, and when its gateway did.
     heard_at    timestamptz NOT NULL DEFAULT now(),
+    renewed_at  timestamptz NOT NULL DEFAULT '-infinity',
     -- The instant of its gateway's clock that its next lease counts from.
     instant     jsonb NOT NULL DEFAULT '{}',
     -- No lease that it holds or may yet be sent outlasts this.
