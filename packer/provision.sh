@@ -60,6 +60,7 @@ supplied() {
 # Each is staged beside its place and renamed, since the old one may be running.
 install_program() {
 	program=$1 url=$2 sha256=$3 member=$4
+	[ -n "$member" ] || fail "the line of releases.txt for $program needs four fields"
 	staged=/usr/local/bin/.$program archive=$work/$sha256 copy=$(supplied "$program")
 	if [ -n "$copy" ]; then
 		echo "Taking $copy"
@@ -79,7 +80,7 @@ install_program() {
 }
 
 install_programs() {
-	while read -r program url sha256 member; do
+	while read -r program url sha256 member || [ -n "$program" ]; do
 		case $program in
 		'' | '#'*) ;;
 		*) install_program "$program" "$url" "$sha256" "$member" </dev/null ;;
