@@ -24,9 +24,10 @@ make -C clone dist
 
 func TestDistribution(t *testing.T) {
 	sh(t, publish, Root())
-	t.Run("is the same bytes from another clone, umask and time", func(t *testing.T) {
+	t.Run("is the same bytes from another clone, user, umask and time", func(t *testing.T) {
 		sh(t, `umask 077; git clone -q "file://$TOP/origin" 'other clone'; cd 'other clone'
-			mkdir -p terraform; echo secret >terraform/terraform.tfstate; TZ=Asia/Tokyo make dist; cd dist; sha256sum --check SHA256SUMS`)
+			mkdir -p terraform; echo secret >terraform/terraform.tfstate; TZ=Asia/Tokyo unshare --map-user=1234 --map-group=1234 make dist
+			cd dist; sha256sum --check SHA256SUMS`)
 		sums := sh(t, "cat clone/dist/SHA256SUMS")
 		Equal(t, "the checksums", sh(t, "cat other*/dist/SHA256SUMS"), sums)
 		Equal(t, "the number of files", strings.Count(sums, "yurt_"+version.Number), 2)

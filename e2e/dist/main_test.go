@@ -4,6 +4,7 @@ package dist_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,8 +19,12 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
 
-// top is where the tests work. It is also $TOP in their scripts.
-var top string
+var (
+	// top is where the tests work. It is also $TOP in their scripts.
+	top string
+	// lifeline closes when this process ends.
+	lifeline io.Closer = io.NopCloser(nil)
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv("YURT_TEST_FLEET") == "" {
@@ -45,7 +50,7 @@ func isolated(run func() int) (code int, err error) {
 	if top, err = TempDir("yurt-dist"); err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(top)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(top), lifeline.Close()) }()
 	if err := os.Chmod(top, 0o755); err != nil {
 		return 0, err
 	}
@@ -59,6 +64,15 @@ func isolated(run func() int) (code int, err error) {
 			unix.Mount("overlay", dir, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", dir, upper, work))); err != nil {
 			return 0, fmt.Errorf("lay an overlay on %s: %w", dir, err)
 		}
+	}
+	// Takes the stack down if this process dies without doing so, as on a timeout or Ctrl-C.
+	watchdog := exec.Command("sh", "-c", `read -r _; [ -d "$1" ] && "$0" down --state-dir "$1/state" && rm -rf --one-file-system "$1"`, filepath.Join(BinDir(), "yurt"), top)
+	watchdog.SysProcAttr = &unix.SysProcAttr{Setsid: true}
+	if lifeline, err = watchdog.StdinPipe(); err != nil {
+		return 0, err
+	}
+	if err := watchdog.Start(); err != nil {
+		return 0, err
 	}
 	return run(), nil
 }
