@@ -11,7 +11,7 @@ GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fleet soak fuzz schemathesis bench dist generate test-tools race-build
+.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools race-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,6 +66,11 @@ fleet: export YURT_TEST_FLEET := 1
 fleet: test-tools ## Test two hosts and two control planes, the packages, and the Terraform and Packer files
 	bin/yurt setup --for fleet
 	$(GO_TEST) -p 1 -timeout 40m -v ./terraform/... ./packer/... ./e2e/dist ./e2e/fleet
+
+host-image-test: export YURT_TEST_FLEET := 1
+host-image-test: dist build ## Build the host image with Packer, and run Firecracker sandboxes in it, all emulated
+	bin/yurt setup --for fleet
+	$(GO_TEST) -timeout 2h -v ./e2e/image
 
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker

@@ -14,6 +14,9 @@ import (
 	"github.com/yurt-sandbox/yurt/internal/setup"
 )
 
+// CPU is QEMU's model of one that can run KVM. AMD's is the only virtualisation that it emulates.
+const CPU = "EPYC,+svm,+npt,check=off"
+
 // bootTimeout is generous: booting takes seconds on an idle host.
 const bootTimeout = 3 * time.Minute
 
@@ -68,7 +71,7 @@ func (m machine) runLogged(ctx context.Context, endMarker string, output, consol
 		return 0, err
 	}
 	defer keyboard.Close()
-	go nudge(keyboard)
+	go Nudge(keyboard)
 	stopQEMU, err := start(cmd, nil)
 	// With our copy closed, the port ends when QEMU does.
 	_ = portInQEMU.Close()
@@ -89,10 +92,10 @@ func (m machine) runLogged(ctx context.Context, endMarker string, output, consol
 	return copyUntilExit(output, port, endMarker)
 }
 
-// nudge interrupts the machine until its console closes. QEMU can overlook an interrupt
+// Nudge interrupts the machine until its console closes. QEMU can overlook an interrupt
 // that comes while it enters or leaves a nested guest, until the next one. If that was
 // the timer's, there would be no next one.
-func nudge(keyboard io.Writer) {
+func Nudge(keyboard io.Writer) {
 	// The terminal swallows XON.
 	for _, err := keyboard.Write([]byte{0x11}); err == nil; _, err = keyboard.Write([]byte{0x11}) {
 		time.Sleep(200 * time.Millisecond)
@@ -104,8 +107,7 @@ func (m machine) qemuArgs() []string {
 	return []string{
 		"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot",
 		"-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off", "-accel", "tcg", "-smp", "1",
-		// AMD's is the only virtualisation that QEMU emulates.
-		"-cpu", "EPYC,+svm,+npt,check=off",
+		"-cpu", CPU,
 		// Shared, because virtiofsd reads and writes it directly.
 		"-m", fmt.Sprint(m.memoryMB), "-object", fmt.Sprintf("memory-backend-memfd,id=ram,share=on,size=%dM", m.memoryMB),
 		"-kernel", m.kernel, "-append", strings.Join(kernelArgs, " "), "-initrd", "/proc/self/fd/3",
