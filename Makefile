@@ -39,7 +39,7 @@ test-tools: build
 lint: test-tools ## Run the linters, and check that generated code is current
 	go vet ./...
 	golangci-lint run
-	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
+	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* terraform/testdata/standins/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
 	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
 	bin/sdk/python-linters/bin/mypy
 	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js
@@ -77,6 +77,7 @@ soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
 	$(GO_TEST) -timeout 2h -v -run 'RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
+	$(GO_TEST) -timeout 20m -v ./e2e/direct
 	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 
