@@ -20,7 +20,7 @@ const (
 	DefaultLease = 2 * time.Minute
 	// DefaultHostSilence is how long a host may go unheard before its sandboxes have failed.
 	DefaultHostSilence = 20 * time.Second
-	// ShortestSilence, of a lease or of a host, outlasts a few renewals.
+	// ShortestSilence bounds both from below, so that each outlasts a few renewals.
 	ShortestSilence = 15 * time.Second
 
 	renewEvery   = 3 * time.Second

@@ -52,10 +52,9 @@ func (c *cluster) startConsul(t *testing.T, m *machine) {
 		}`, m.ip, role, consulToken, master)))
 }
 
-func awaitConsul(t *testing.T) *consul.Client {
+func awaitConsul(t *testing.T) {
 	client := Must(consul.NewClient(&consul.Config{Address: serversIP + ":8500", Token: consulToken}))(t)
 	Eventually(t, func() error { _, _, err := client.ACL().PolicyList(nil); return err })
-	return client
 }
 
 // nomadAgent is what servers and clients have in common.
