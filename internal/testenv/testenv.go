@@ -27,7 +27,7 @@ func Soak() bool { return os.Getenv("YURT_TEST_SOAK") != "" }
 // Root is the checkout's top directory.
 func Root() string {
 	dir, _ := os.Getwd()
-	for dir != "/" {
+	for dir != filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			break
 		}
