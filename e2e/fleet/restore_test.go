@@ -46,10 +46,10 @@ func (c *cluster) testRestore(t *testing.T) {
 	Check(t, err)
 	for _, m := range slices.Concat(c.hosts, c.controls, []*machine{c.database}) {
 		m.cutPower(t)
-		// The new machine is the old one to Consul, which would otherwise refuse it the name.
-		identity, _ := os.ReadFile(m.path("consul/node-id"))
 		c.install(t, m)
-		m.write(t, "consul/node-id", string(identity))
+	}
+	for _, m := range slices.Concat(c.hosts, c.controls) {
+		pruneFromConsul(t, m)
 	}
 	c.servers.stop(t, "vault", "KILL")
 	Check(t, os.RemoveAll(c.servers.path("vault")))
@@ -74,4 +74,16 @@ func (c *cluster) testRestore(t *testing.T) {
 	c.await(t, running, api.StateFailed, nil)
 	Equal(t, "what the running one wakes from", Must(c.WakeSandbox(t.Context(), running, api.Wake{}))(t).WokeFrom, api.FromSnapshot)
 	recallRunning()
+}
+
+// pruneFromConsul frees a dead machine's name, and takes its listings with it.
+func pruneFromConsul(t *testing.T, m *machine) {
+	client := consulClient(t)
+	Eventually(t, func() error {
+		node, _, err := client.Catalog().Node(m.name, nil)
+		if node != nil {
+			err = errors.Join(errors.New("Consul still has "+m.name), client.Agent().ForceLeavePrune(m.name))
+		}
+		return err
+	})
 }

@@ -52,8 +52,12 @@ func (c *cluster) startConsul(t *testing.T, m *machine) {
 		}`, m.ip, role, consulToken, master)))
 }
 
+func consulClient(t *testing.T) *consul.Client {
+	return Must(consul.NewClient(&consul.Config{Address: serversIP + ":8500", Token: consulToken}))(t)
+}
+
 func awaitConsul(t *testing.T) {
-	client := Must(consul.NewClient(&consul.Config{Address: serversIP + ":8500", Token: consulToken}))(t)
+	client := consulClient(t)
 	Eventually(t, func() error { _, _, err := client.ACL().PolicyList(nil); return err })
 }
 
