@@ -37,6 +37,7 @@ var accessTo = map[Action]access{
 	"getSandboxUsage":   viewersAndTokens,
 	"listPorts":         viewersAndTokens,
 	"getPort":           viewersAndTokens,
+	"getTraffic":        viewersAndTokens,
 	"whoAmI":            viewersAndTokens,
 
 	"runCommand":     membersAndTokens,
@@ -63,6 +64,9 @@ var accessTo = map[Action]access{
 
 	"listSandboxes":        viewers,
 	"listPools":            viewers,
+	"getPoolStats":         viewers,
+	"followEvents":         viewers,
+	"getUsageHistory":      viewers,
 	"listSnapshots":        viewers,
 	"listSandboxSnapshots": viewers,
 	"getSnapshot":          viewers,
@@ -95,6 +99,7 @@ var accessTo = map[Action]access{
 	"deleteProject":   admins,
 
 	"listHosts":            operators,
+	"readMetrics":          operators,
 	"createOrganisation":   operators,
 	"setOrganisationQuota": operators,
 	"deleteOrganisation":   operators,
