@@ -143,20 +143,6 @@ type Deleted struct {
 	IDs []string `json:"ids" nullable:"false"`
 }
 
-// Pool is a warm pool as the control plane sees it.
-type Pool struct {
-	Name       string    `json:"name"`
-	Job        string    `json:"job" doc:"The Nomad job that defines it."`
-	Template   string    `json:"template"`
-	Hypervisor string    `json:"hypervisor,omitempty" doc:"The hypervisor that it demands, if any."`
-	Resources  Resources `json:"resources"`
-	Target     int       `json:"target" doc:"How many sandboxes to keep warm."`
-	Max        int       `json:"max,omitempty" doc:"How many it keeps at most, if it grows with demand."`
-	Warm       int       `json:"warm"`
-	Starting   int       `json:"starting"`
-	Problem    string    `json:"problem,omitempty" doc:"Why it cannot fill."`
-}
-
 // Page is part of a list. NextCursor is null on the last page.
 type Page[T any] struct {
 	Items      []T     `json:"items" nullable:"false"`

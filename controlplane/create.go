@@ -18,6 +18,7 @@ func (s *Service) CreateSandbox(ctx context.Context, caller Caller, create api.C
 // create takes from, if that is set, in place of the request's template.
 func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (_ api.Sandbox, err error) {
 	if create.Network, err = optionalNetwork(create.Network); err != nil {
+		countRefusal(err)
 		return api.Sandbox{}, err
 	}
 	return s.createStandard(ctx, caller, create, from)
@@ -25,10 +26,15 @@ func (s *Service) create(ctx context.Context, caller Caller, create api.CreateSa
 
 // createStandard is for a request whose network has been checked.
 func (s *Service) createStandard(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (api.Sandbox, error) {
+	meter := newCreateMeter()
 	if err := cmp.Or(checkCreate(create), checkAllPorts(create.AllPorts)); err != nil {
+		countRefusal(err)
 		return api.Sandbox{}, err
 	}
-	row, err := s.pastAttendants(ctx, caller.Project, create.Volumes, func() (store.Sandbox, error) { return s.recordCreate(ctx, caller, create, from) })
+	row, err := s.pastAttendants(ctx, caller.Project, create.Volumes, func() (store.Sandbox, error) { return s.recordCreate(ctx, caller, create, from, meter) })
+	if err != nil {
+		countRefusal(err)
+	}
 	if err == nil && row.State == api.StateFailed && !caller.Async {
 		err = notRunning(row)
 	}
@@ -39,23 +45,27 @@ func (s *Service) createStandard(ctx context.Context, caller Caller, create api.
 		return describe(row), err
 	}
 	if caller.Async {
-		s.finishLater(row)
+		s.inBackground(transitionOf(row), func() {
+			_, err := s.finishMeteredCreate(s.life, row, meter)
+			s.logUnfinished(row, err)
+		})
 		return describe(row), nil
 	}
 	if caller.IdempotencyKey != "" {
 		// The caller can come back for the answer, so hanging up does not cancel.
 		ctx = s.life
 	}
-	row, err = s.finishCreate(ctx, row)
+	row, err = s.finishMeteredCreate(ctx, row, meter)
 	return describe(row), err
 }
 
 // recordCreate returns the earlier row for a repeated idempotency key.
-func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin) (store.Sandbox, error) {
+func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.CreateSandbox, from *origin, meter *createMeter) (store.Sandbox, error) {
 	attempt := caller.attempt("create", create)
 	row, err := s.planCreate(ctx, caller, create, from)
-	if err == nil {
-		if row, err = s.store.InsertSandbox(ctx, row, attempt, grantsOf(caller, row)); !errors.Is(err, store.ErrConflict) {
+	if meter.lap(stepPlan); err == nil {
+		row, err = s.store.InsertSandbox(ctx, row, attempt, grantsOf(caller, row))
+		if meter.lap(stepRecord); !errors.Is(err, store.ErrConflict) {
 			return row, err
 		}
 		err = errAbandoned
@@ -67,6 +77,7 @@ func (s *Service) recordCreate(ctx context.Context, caller Caller, create api.Cr
 	earlier, recallErr := s.store.Recall(ctx, attempt)
 	if recallErr == nil {
 		row, recallErr = s.store.Sandbox(ctx, earlier.Subject)
+		meter.inherit(row)
 	}
 	if errors.Is(recallErr, store.ErrNotFound) {
 		return row, err
@@ -90,12 +101,17 @@ var (
 	errStopping  = api.Problemf(api.CodeUnavailable, "this replica of the control plane is stopping; try again")
 )
 
-// finishCreate may run for one sandbox in several places at once.
+// finishCreate is for a sandbox that no caller asked for, and that is not counted.
 func (s *Service) finishCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
+	return s.finishMeteredCreate(ctx, row, nil)
+}
+
+// finishMeteredCreate may run for one sandbox in several places at once.
+func (s *Service) finishMeteredCreate(ctx context.Context, row store.Sandbox, meter *createMeter) (store.Sandbox, error) {
 	defer s.beat(row.ID)()
-	search := &search{Service: s, row: row}
+	search := &search{Service: s, row: row, meter: meter}
 	cause := search.run(ctx)
-	return s.settleCreate(search.row, cause, search.mayHold)
+	return s.settleCreate(search.row, cause, search.mayHold, meter)
 }
 
 // resumeCreate takes over from a replica that died. If the caller has neither the
@@ -105,16 +121,19 @@ func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sa
 	if err != nil {
 		return row, err
 	}
+	meter := inheritedMeter(row)
 	if keyed || row.Announced {
-		return s.finishCreate(ctx, row)
+		return s.finishMeteredCreate(ctx, row, meter)
 	}
-	return s.settleCreate(row, errAbandoned, row.Host != "")
+	return s.settleCreate(row, errAbandoned, row.Host != "", meter)
 }
 
 // settleCreate undoes a create that has not ended in a running sandbox.
-func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (store.Sandbox, error) {
+func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool, meter *createMeter) (_ store.Sandbox, err error) {
+	defer func() { s.countCreate(meter, row, err) }()
 	switch {
 	case cause == nil && row.State == api.StateWaking:
+		defer meter.lap(stepWake)
 		return s.firstWake(row)
 	case cause == nil && (row.State.HasVM() || row.State == api.StateSuspended || row.State == api.StateRestoring):
 		return row, nil
@@ -139,6 +158,7 @@ func (s *Service) settleCreate(row store.Sandbox, cause error, mayHold bool) (st
 		} else if err != nil {
 			return row, cause
 		}
+		meter.decide()
 	}
 	if mayHold {
 		s.release(row.Host, row.Ref())

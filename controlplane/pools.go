@@ -3,12 +3,14 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/task"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
 )
 
@@ -24,6 +26,11 @@ func (s *Service) Pools(ctx context.Context, caller Caller) ([]api.Pool, error) 
 		return nil, err
 	}
 	problems, err := s.store.PoolProblems(ctx)
+	var claimed map[string]map[string]int
+	operator := caller.Role.AtLeast(api.RoleOperator)
+	if operator {
+		claimed = s.fleet.Claimed()
+	}
 	pools := []api.Pool{}
 	for _, p := range s.pools.Pools() {
 		if !visible(p, project) {
@@ -34,22 +41,50 @@ func (s *Service) Pools(ctx context.Context, caller Caller) ([]api.Pool, error) 
 			Name: p.Name, Job: p.Job, Template: p.Shape.TemplateName(), Hypervisor: p.Shape.Hypervisor, Resources: p.Shape.Resources,
 			Target: p.Warm, Max: p.WarmMax, Warm: total.Warm, Starting: total.Starting, Problem: problems[p.Name].Detail,
 		}
+		shares := s.fleet.Capacity(p.Name)
 		if p.Invalid != nil {
-			described.Warm, described.Starting, described.Problem = 0, 0, invalidPool(p).Error()
+			described.Warm, described.Starting, described.Problem, shares = 0, 0, invalidPool(p).Error(), nil
 		} else if _, own := p.Shape.Own(); own && max(p.Warm, p.WarmMax) > 0 {
 			if _, err := s.poolBase(ctx, p); err != nil {
 				described.Problem = publicProblem(err).Detail
 			}
 		}
+		described.Hosts = poolHosts(shares, claimed[p.Name], operator)
 		pools = append(pools, described)
 	}
 	return pools, err
+}
+
+// poolHosts leaves out a host of which it has nothing to tell, since only others' sandboxes would put it there.
+func poolHosts(shares []fleet.Capacity, claimed map[string]int, tellClaimed bool) []api.PoolHost {
+	byName := map[string]api.PoolHost{}
+	for name := range claimed {
+		byName[name] = api.PoolHost{Name: name}
+	}
+	for _, share := range shares {
+		if share.Warm+share.Starting > 0 {
+			byName[share.Host] = api.PoolHost{Name: share.Host, Warm: share.Warm, Starting: share.Starting}
+		}
+	}
+	hosts := []api.PoolHost{}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		host := byName[name]
+		if tellClaimed {
+			host.Claimed = new(claimed[name])
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
 }
 
 // visible takes "organisation/project".
 func visible(p pool.Pool, project string) bool {
 	template, own := p.Shape.Own()
 	return !own || template.Project == project
+}
+
+func noSuchPool(name string) error {
+	return api.Problemf(api.CodePoolNotFound, "there is no pool %q; `yurt pool ls` lists them", name)
 }
 
 func invalidPool(p pool.Pool) error {
@@ -88,7 +123,7 @@ func (s *Service) namedPool(create api.CreateSandbox, project string) (pool.Pool
 	p, ok := s.pools.Get(create.Pool)
 	switch {
 	case !ok || !visible(p, project):
-		return p, api.Problemf(api.CodePoolNotFound, "there is no pool %q; `yurt pool ls` lists them", create.Pool)
+		return p, noSuchPool(create.Pool)
 	case p.Invalid != nil:
 		return p, invalidPool(p)
 	case !serves(p, create):

@@ -31,6 +31,8 @@ func (s *Service) Run() {
 	}
 	background.Go(func() { s.repeat(s.life, "renew hosts' leases", time.Second, nil, s.newLandlord().pass) })
 	background.Go(func() { s.repeat(s.life, "end revoked keys' requests", revocationInterval, nil, s.endRevokedRequests) })
+	background.Go(func() { s.repeat(s.life, "read events for their listeners", feedInterval, nil, s.fillFeeds) })
+	background.Go(s.recordCreates)
 	var nudged beacon.Beacon
 	for {
 		err := s.store.Lead(s.life, nudged.Flash, func(term context.Context) { s.lead(term, &nudged) })
@@ -73,6 +75,9 @@ func (s *Service) lead(ctx context.Context, nudged *beacon.Beacon) {
 	duties.Go(func() { s.repeat(ctx, "collect audit events", 500*time.Millisecond, nil, p.pass(nil, p.audit)) })
 	duties.Go(func() { s.repeat(ctx, "suspend idle sandboxes", time.Second, nil, p.pass(p.findIdle, p.idle)) })
 	duties.Go(func() { s.repeat(ctx, "fold tallies", time.Second, nil, s.store.FoldTallies) })
+	duties.Go(func() { s.repeat(ctx, "publish events", time.Second, nil, s.store.PublishEvents) })
+	duties.Go(func() { s.repeat(ctx, "expire events", time.Minute, nil, s.expireEvents) })
+	duties.Go(func() { s.repeat(ctx, "expire pools' statistics", 10*time.Minute, nil, s.expireCreates) })
 	duties.Go(func() { s.repeat(ctx, "take snapshots", time.Second, nil, s.takeSnapshots) })
 	duties.Go(func() { s.repeat(ctx, "sweep the stores", 2*time.Second, nil, (&sweeper{Service: s}).sweep) })
 	duties.Go(func() { s.repeat(ctx, "expire audit events", time.Minute, nil, s.expireAudit) })
@@ -115,6 +120,11 @@ func (s *Service) resumeInterrupted(ctx context.Context) error {
 
 // finishLater completes a transition through the code that a request uses.
 func (s *Service) finishLater(row store.Sandbox) {
+	s.inBackground(transitionOf(row), func() { s.resume(row) })
+}
+
+// transitionOf is the same for all attempts at one transition.
+func transitionOf(row store.Sandbox) any {
 	type transition struct {
 		id    string
 		state api.State
@@ -124,7 +134,7 @@ func (s *Service) finishLater(row store.Sandbox) {
 	if row.State == api.StateCreating {
 		key.id = cmp.Or(row.Brood, row.ID)
 	}
-	s.inBackground(key, func() { s.resume(row) })
+	return key
 }
 
 func (s *Service) resume(row store.Sandbox) {
@@ -139,6 +149,10 @@ func (s *Service) resume(row store.Sandbox) {
 	default:
 		_, err = s.finish(row)
 	}
+	s.logUnfinished(row, err)
+}
+
+func (s *Service) logUnfinished(row store.Sandbox, err error) {
 	if err != nil {
 		s.log.Warn("a transition did not complete", "sandbox", row.ID, "state", row.State, "error", err)
 	}

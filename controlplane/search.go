@@ -41,6 +41,8 @@ type search struct {
 	refetched bool
 	// fullHosts have refused for want of disk.
 	fullHosts []string
+	// meter is set for a create.
+	meter *createMeter
 }
 
 // run returns nil once the row no longer waits for a slot, whoever moved it on.
@@ -64,6 +66,8 @@ func (s *search) run(ctx context.Context) error {
 		if err := s.reread(ctx); err != nil || !s.row.Placing() {
 			return err
 		}
+		// That includes asking the hosts that had nothing.
+		s.meter.lap(stepWait)
 	}
 }
 
@@ -157,14 +161,17 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 // start gives a new sandbox its network, and only then records its slot. A wake does
 // not need one so badly, and gets it afterwards.
 func (s *search) start(ctx context.Context, slot hostapi.Slot) error {
+	s.meter.lap(stepClaim)
 	if s.row.Network != nil && s.row.State == api.StateCreating {
 		if err := s.connect(ctx, s.row.ID); err != nil {
 			return err
 		}
+		s.meter.lap(stepPolicy)
 	}
 	row, err := s.store.MarkPlaced(ctx, s.row.Ref(), slot, originOf(s.row))
-	if err == nil {
+	if s.meter.lap(stepCommit); err == nil {
 		s.row = row
+		s.meter.decide()
 	}
 	return err
 }

@@ -31,6 +31,9 @@ func TestKillingAnyProcessLosesNothing(t *testing.T) {
 	}()
 	lines := bufio.NewReader(reader)
 
+	events := listen(t, client, api.EventFilter{UserID: t.Name()})
+	var made []string
+
 	job := runScript(t, "trap 'echo tick' USR1; echo ready; while :; do sleep 7000 & wait; done 2>/dev/null")
 	allocation, log := job.await("running"), "ready\n"
 	job.awaitLog(allocation, "stdout", log)
@@ -57,13 +60,22 @@ func TestKillingAnyProcessLosesNothing(t *testing.T) {
 		}
 		awaitHealthy(t)
 
-		fresh := create(t, api.CreateSandbox{}).ID
+		fresh := create(t, api.CreateSandbox{UserID: t.Name()}).ID
+		made = append(made, fresh)
 		Equal(t, "a new sandbox's name", sh(t, fresh, "echo $HOSTNAME"), fresh)
 		Check(t, client.DeleteSandbox(t.Context(), fresh))
 		Eventually(t, func() error { return nomadAPI(t).Allocations().Signal(allocation, nil, "task", "SIGUSR1") })
 		log += "tick\n"
 		job.awaitLog(allocation, "stdout", log)
 	}
+	var got, want []string
+	for _, event := range events.untilDeleted(t, len(made)) {
+		got = append(got, fmt.Sprint(event.Sandbox, " ", event.State))
+	}
+	for _, id := range made {
+		want = append(want, id+" creating", id+" running", id+" deleting", id+" deleted")
+	}
+	Equal(t, "the stream of events across every kill", fmt.Sprint(got), fmt.Sprint(want))
 	Equal(t, "the job's restarts", job.await("running").TaskStates["task"].Restarts, 0)
 	Eventually(t, func() error {
 		response, err := http.Get(access.VaultAddr + "/v1/sys/health")
@@ -88,6 +100,7 @@ func TestACreateThatItsCallerCannotLearnOfIsUndone(t *testing.T) {
 		})
 	}
 
+	events := listen(t, client, api.EventFilter{})
 	interrupted := yurt("run", "--wait", "10m", "--memory-mb", strconv.Itoa(size.MemoryMB), "true")
 	Check(t, interrupted.Start())
 	awaitWaiting()
@@ -104,6 +117,7 @@ func TestACreateThatItsCallerCannotLearnOfIsUndone(t *testing.T) {
 	awaitWaiting()
 	kill(t, pidOf(t, stack.Control))
 	Equal(t, "whether the caller got an error", <-answered != nil, true)
+	Equal(t, "what a listener heard", statesIn(events.untilDeleted(t, 2)), "creating deleting deleted creating deleted")
 	wantOnlyTheWarmPool(t)
 }
 

@@ -24,6 +24,8 @@ var guards = map[string]guard{
 	"DELETE /sandboxes/{id}":     {role: api.RoleMember},
 	"GET /sandboxes/{id}/events": {role: api.RoleViewer, token: true},
 	"GET /hosts":                 {role: api.RoleOperator},
+	"GET /events":                {role: api.RoleViewer},
+	"GET /pools/{pool}/stats":    {role: api.RoleViewer, path: "/pools/base/stats"},
 	"GET /pools":                 {role: api.RoleViewer},
 
 	"POST /sandboxes/{id}/pause":    {role: api.RoleMember},

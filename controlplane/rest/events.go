@@ -81,7 +81,14 @@ func (s *eventSink) Keepalive() error {
 }
 
 func (s *eventSink) send(event, id string, data any) error {
-	s.buffer.Reset()
+	if err := s.queue(event, id, data); err != nil {
+		return err
+	}
+	return s.flush()
+}
+
+// queue adds an event to those that the next flush writes.
+func (s *eventSink) queue(event, id string, data any) error {
 	if id != "" {
 		fmt.Fprintf(&s.buffer, "id: %s\n", id)
 	}
@@ -89,9 +96,14 @@ func (s *eventSink) send(event, id string, data any) error {
 	encoder := json.NewEncoder(&s.buffer)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(data); err != nil {
+		s.buffer.Reset()
 		return err
 	}
-	s.buffer.WriteByte('\n')
+	return s.buffer.WriteByte('\n')
+}
+
+func (s *eventSink) flush() error {
+	defer s.buffer.Reset()
 	return s.write(s.buffer.Bytes())
 }
 

@@ -96,10 +96,8 @@ func (s *server) routeSandboxes() {
 		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Page[api.SandboxEvent]], error) {
 			return wholeList(s.service.SandboxEvents(ctx, caller, in.Sandbox))
 		})
-	route(s, huma.Operation{OperationID: "listPools", Method: http.MethodGet, Path: "/pools", Summary: "List the warm pools"},
-		func(ctx context.Context, caller controlplane.Caller, _ *struct{}) (*body[api.Page[api.Pool]], error) {
-			return wholeList(s.service.Pools(ctx, caller))
-		})
+	s.routeFeed()
+	s.routePools()
 }
 
 func (s *server) problemResponse() *huma.Response {
