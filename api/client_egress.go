@@ -24,6 +24,11 @@ func (c *Client) SetNetwork(ctx context.Context, sandbox string, network Network
 	return call[Network](ctx, c, http.MethodPut, sandboxPath(sandbox)+"/network", network)
 }
 
+// ExtendNetwork adds to the policy, and keeps the rest of it. It too returns once that is enforced.
+func (c *Client) ExtendNetwork(ctx context.Context, sandbox string, more ExtendNetwork) (Network, error) {
+	return call[Network](ctx, c, http.MethodPatch, sandboxPath(sandbox)+"/network", more)
+}
+
 // Ceiling describes the ceiling of ScopeOrg or ScopeProject.
 func (c *Client) Ceiling(ctx context.Context, scope Scope) (Ceiling, error) {
 	return call[Ceiling](ctx, c, http.MethodGet, withQuery("/ceiling", map[string]string{"scope": string(scope)}), nil)

@@ -18,6 +18,12 @@ type Network struct {
 	E2B     *E2BLists    `json:"e2b,omitempty" readOnly:"true" doc:"What allow and deny were translated from, until they are next set."`
 }
 
+// ExtendNetwork holds entries to add to a Network's lists.
+type ExtendNetwork struct {
+	Allow []Rule `json:"allow,omitempty"`
+	Deny  []Rule `json:"deny,omitempty"`
+}
+
 // HeaderRules is all that is not secret of the headers that a sandbox's requests get.
 type HeaderRules struct {
 	// ID names their values in Vault, which never change.

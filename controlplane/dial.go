@@ -26,7 +26,7 @@ func (s *Service) DialPort(ctx context.Context, caller Caller, id string, port i
 
 func (s *Service) dial(ctx context.Context, row store.Sandbox, port int) (duplex.Conn, error) {
 	var conn duplex.Conn
-	g := &guest{service: s, row: row, heardAt: time.Now()}
+	g := &guest{service: s, row: row, heardAt: time.Now(), rouse: s.rouse}
 	err := g.call(ctx, func(agent.Client) error {
 		opened, err := s.fleet.Port(ctx, g.row.Host, g.row.Ref(), port)
 		switch code := api.CodeOf(err); {

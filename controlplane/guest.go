@@ -42,6 +42,8 @@ var refusals = map[agent.Code]api.Code{
 type guest struct {
 	service *Service
 	row     store.Sandbox
+	// rouse is what the call does on finding the sandbox asleep.
+	rouse func(context.Context, store.Sandbox) (store.Sandbox, error)
 	// heardAt is when the guest last showed life, or when the request began.
 	heardAt time.Time
 	// keepalive, if set, tells the caller that it is still being waited for.
@@ -62,7 +64,7 @@ func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, 
 	if err == nil {
 		row, err = s.rouse(ctx, row)
 	}
-	return &guest{service: s, row: row, heardAt: time.Now()}, err
+	return &guest{service: s, row: row, heardAt: time.Now(), rouse: s.rouse}, err
 }
 
 // call repeats try, as every agent call can be, until the guest answers it or the
@@ -104,7 +106,7 @@ func (g *guest) awaitRunning(ctx context.Context) error {
 			return ctx.Err()
 		}
 		if !g.attached || row.Plan.Idle && row.AutoWake {
-			if roused, err := g.service.rouse(ctx, row); err == nil {
+			if roused, err := g.rouse(ctx, row); err == nil {
 				row = roused
 			} else if !g.attached {
 				return err

@@ -49,11 +49,19 @@ func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, netw
 
 var errNetworkContested = api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
 
-// replaceNetwork takes no context, since hanging up must not leave the record and the gateway apart.
 func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.Network) error {
+	settled, err := s.changeNetwork(caller, row, func(change store.Change) (store.NetworkVersion, error) { return s.store.SetNetwork(s.life, network, change) })
+	if settled && headersID(row.Network) != headersID(&network) {
+		s.dropHeaders(s.life, row.Project, row.Network)
+	}
+	return err
+}
+
+// changeNetwork takes no context, since hanging up must not leave the record and the gateway apart.
+func (s *Service) changeNetwork(caller Caller, row store.Sandbox, record func(store.Change) (store.NetworkVersion, error)) (enforced bool, _ error) {
 	ctx, id := s.life, row.ID
 	for deadline := time.Now().Add(enforcePatience); ; {
-		set, err := s.store.SetNetwork(ctx, network, networkChange(caller, row, "network.set", network))
+		set, err := record(networkChange(caller, row, "network.set", api.Network{}))
 		if errors.Is(err, store.ErrConflict) {
 			if row, err = s.store.Sandbox(ctx, id); err == nil && (row.State.HasVM() || row.State == api.StateSuspended) {
 				err = errNetworkContested
@@ -62,20 +70,17 @@ func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.N
 			}
 		}
 		if err != nil {
-			return err
+			return false, err
 		}
 		d, err := s.deliver(ctx, id, deadline, updateGuestWait)
 		switch {
 		case err != nil:
-			return s.withdraw(networkChange(caller, row, "network.restore", network), set.Version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
+			return false, s.withdraw(networkChange(caller, row, "network.restore", set.Network), set.Version, s.undelivered(d, err, "the earlier policy has been put back; try again"))
 		case d.ended() || d.state.Revision.Own == set.Version:
 			s.grant(ctx, d)
-			if err = s.store.SettleNetwork(ctx, id, set.Version, set.Network); headersID(row.Network) != headersID(&network) {
-				s.dropHeaders(ctx, row.Project, row.Network)
-			}
-			return err
+			return true, s.store.SettleNetwork(ctx, id, set.Version, set.Network)
 		case time.Now().After(deadline):
-			return errNetworkContested
+			return false, errNetworkContested
 		}
 		// Another call overtook this one, and may yet fail and withdraw both.
 	}

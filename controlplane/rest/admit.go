@@ -2,9 +2,11 @@ package rest
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/gorilla/websocket"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
@@ -14,7 +16,7 @@ import (
 // admit guards every operation, before its body is read. A path's {id} is always a sandbox.
 func (s *server) admit(ctx huma.Context, next func(huma.Context)) {
 	r, w := humago.Unwrap(ctx)
-	key := edge.Bearer(r.Header)
+	key := keyOf(r)
 	if key == "" {
 		writeProblem(ctx.Context(), api.Problemf(api.CodeUnauthorized, "send an API key as `Authorization: Bearer KEY`"))
 		return
@@ -33,6 +35,22 @@ func (s *server) admit(ctx huma.Context, next func(huma.Context)) {
 	// Bodies are JSON whatever they are called, since curl -d calls them a form.
 	r.Header.Set("Content-Type", "application/json")
 	next(huma.WithContext(ctx, admission.Context))
+}
+
+// A browser cannot give a WebSocket a header, so it offers its key as a subprotocol, which
+// unlike a query is in no proxy's log. It also offers socketProtocol, for the answer to name.
+const (
+	socketProtocol = "yurt"
+	keyProtocol    = "yurt.key."
+)
+
+func keyOf(r *http.Request) string {
+	for _, protocol := range websocket.Subprotocols(r) {
+		if key, ok := strings.CutPrefix(protocol, keyProtocol); ok {
+			return key
+		}
+	}
+	return edge.Bearer(r.Header)
 }
 
 func checkEnvelope(r *http.Request, op *huma.Operation) error {

@@ -30,8 +30,19 @@ type runInput struct {
 	Body   api.RunCommand
 }
 
+// Waking lets a call that only reads leave a sandbox asleep.
+type Waking struct {
+	Wake bool `query:"wake" default:"true" doc:"With false, a sandbox that is paused or suspended is refused, and not woken."`
+}
+
+type commandsInput struct {
+	SandboxPath
+	Waking
+}
+
 type eventsInput struct {
 	CommandPath
+	Waking
 	LastEventID string `header:"Last-Event-ID" doc:"Resume after this event."`
 }
 
@@ -79,7 +90,10 @@ func (s *server) routeCommands() {
 		Responses: responses(map[string]*huma.MediaType{}),
 	}, s.followCommand)
 	route(s, huma.Operation{OperationID: "listCommands", Method: http.MethodGet, Path: commands, Summary: "List running commands and the latest finished ones"},
-		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Page[api.Command]], error) {
+		func(ctx context.Context, caller controlplane.Caller, in *commandsInput) (*body[api.Page[api.Command]], error) {
+			if !in.Wake {
+				return wholeList(s.service.ObserveCommands(ctx, caller, in.Sandbox))
+			}
 			return wholeList(s.service.Commands(ctx, caller, in.Sandbox))
 		})
 	route(s, huma.Operation{OperationID: "getCommand", Method: http.MethodGet, Path: command, Summary: "Describe a command"},
@@ -135,6 +149,9 @@ func (s *server) followCommand(ctx context.Context, caller controlplane.Caller, 
 		}
 	}
 	return stream(ctx, false, func(sink *eventSink) (any, error) {
+		if !in.Wake {
+			return s.service.ObserveCommand(ctx, caller, in.Sandbox, in.Command, offset, sink)
+		}
 		return s.service.FollowCommand(ctx, caller, in.Sandbox, in.Command, offset, sink)
 	}), nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/controlplane"
-	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 // closePatience lets the peer read the last message before the connection goes.
@@ -86,8 +85,9 @@ func (s *socket) serve(request context.Context) {
 func (s *socket) Started(command api.Command) (err error) {
 	upgrader := websocket.Upgrader{
 		// A key is never sent by a browser unasked, so the origin proves nothing.
-		CheckOrigin: func(*http.Request) bool { return true },
-		Error:       func(http.ResponseWriter, *http.Request, int, error) {},
+		CheckOrigin:  func(*http.Request) bool { return true },
+		Subprotocols: []string{socketProtocol},
+		Error:        func(http.ResponseWriter, *http.Request, int, error) {},
 	}
 	if s.conn, err = upgrader.Upgrade(exchangeOf(s.ctx).w, s.in.request, nil); err != nil {
 		return api.Problemf(api.CodeInvalidRequest, "this route needs a WebSocket handshake; the events route streams without one")
@@ -114,7 +114,7 @@ func (s *socket) read() {
 func (s *socket) take(kind int, data []byte) error {
 	service, in := s.server.service, s.in
 	// A socket can outlast its key.
-	if _, err := service.Authenticate(s.ctx, edge.Bearer(in.request.Header)); err != nil {
+	if _, err := service.Authenticate(s.ctx, keyOf(in.request)); err != nil {
 		return err
 	}
 	if kind == websocket.TextMessage {

@@ -114,6 +114,25 @@ func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Chan
 	return set, err
 }
 
+// EditNetwork is SetNetwork with what edit makes of the present one, which nothing changes meanwhile.
+func (s *Store) EditNetwork(ctx context.Context, change Change, edit func(api.Network) (api.Network, error)) (set NetworkVersion, err error) {
+	err = s.audited(ctx, &change, func(tx pgx.Tx) (err error) {
+		if set, err = one[NetworkVersion](ctx, tx, ErrConflict, `
+			UPDATE sandboxes SET network_version = network_version + 1
+			WHERE id = $1 AND (state IN ('suspended', 'restoring') OR`+hasVM+`) RETURNING coalesce(network, '{}') AS network, network_version`, change.Sandbox); err != nil {
+			return err
+		}
+		if set.Network, err = edit(set.Network); err != nil {
+			return err
+		}
+		detail, _ := json.Marshal(set.Network)
+		change.Detail = string(detail)
+		_, err = tx.Exec(ctx, `UPDATE sandboxes SET network = $2 WHERE id = $1`, change.Sandbox, set.Network)
+		return err
+	})
+	return set, err
+}
+
 // SettleNetwork records that a version has been enforced.
 func (s *Store) SettleNetwork(ctx context.Context, id string, version int64, network api.Network) error {
 	return s.exec(ctx, `UPDATE sandboxes SET settled_network = $3, settled_version = $2 WHERE id = $1 AND settled_version < $2`, id, version, network)

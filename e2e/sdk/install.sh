@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the pinned E2B SDKs and linters under the given folder, unless they are there already.
+# Installs the pinned E2B SDKs, linters and browser tools under the given folder, unless they are there already.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
@@ -30,6 +30,7 @@ python_packages python-linters &
 linters=$!
 js_packages js
 js_packages js-linter
+js_packages browser
 wait $oldest
 wait $newest
 wait $linters

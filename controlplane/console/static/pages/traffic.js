@@ -1,0 +1,86 @@
+// What a sandbox has reached, what it was refused, and the policy that decides.
+
+import { action, form, notify } from "../actions.js";
+import { call, get, path, withQuery } from "../api.js";
+import { h } from "../dom.js";
+import { bytes, count, destination, rule } from "../format.js";
+import { live } from "../live.js";
+import { mayAct } from "../session.js";
+import { ago, badge, code, empty, facts, field, link, quiet, section, stack, table } from "../widgets.js";
+
+const refusalsRead = 500;
+
+// The entry that would admit a refused destination and no other, if the policy lacks only that.
+// The guest chose the name, so one that would read as a wildcard or a range gets none.
+export function entryFor({ host = "", port, rule: why }) {
+  const address = /^[\d.]+$/.test(host) || /^[\da-f]*:[\da-f:]*:[\da-f]*$/.test(host);
+  if (!why?.startsWith("the sandbox's policy does not allow ") || !(address ? port : /^[a-z\d_-]+(\.[a-z\d_-]+)*$/.test(host))) return null;
+  return address || (port && port !== 80 && port !== 443) ? destination({ host, port }) : host;
+}
+
+// One row for each destination and cause. A lookup is left out where a connection followed it.
+function gather(events) {
+  const dialled = new Set(events.filter(({ port }) => port).map(({ host }) => host));
+  const groups = Map.groupBy(events.filter(({ host, port }) => port || !dialled.has(host)), (event) => `${destination(event)} ${event.rule}`);
+  return [...groups].map(([key, all]) => ({ ...all[0], key, times: all.reduce((sum, event) => sum + (event.count || 1), 0) }));
+}
+
+export function trafficTab({ id, signal }) {
+  const route = path`/sandboxes/${id}`;
+  const allow = async (entry) => {
+    await call("PATCH", `${route}/network`, { body: { allow: [entry] } });
+    notify(["This sandbox may now reach ", code(entry)]);
+    traffic.refresh();
+  };
+  // Rows keep their places, so that a guest cannot move another host under the pointer.
+  const places = new Map();
+  const inPlace = (rows) => {
+    for (const { key } of rows) {
+      if (!places.has(key)) places.set(key, places.size);
+    }
+    return rows.toSorted((a, b) => places.get(a.key) - places.get(b.key));
+  };
+
+  const remedy = (refusal, { network, state }) => {
+    const entry = entryFor(refusal);
+    if (!entry) return null;
+    if (network?.allow?.some((each) => (each.host ?? each) === entry)) return badge("allowed since", "good");
+    return mayAct() && state !== "deleted" && action("Allow", () => allow(entry), { "aria-label": `Allow ${entry}` });
+  };
+  const denied = (refusals, sandbox) => (refusals.length === 0
+    ? empty("Nothing has been denied", sandbox.network ? "What the policy refuses appears here." : "This sandbox has no network, so its attempts are not recorded. Allow a host to give it one.")
+    : table("Denied", refusals, ({ key }) => key, {
+      Destination: (refusal) => stack(refusal.host && code(destination(refusal)), quiet([refusal.protocol, refusal.method, refusal.path].filter(Boolean).join(" "))),
+      Why: (refusal) => refusal.rule,
+      Times: (refusal) => count(refusal.times),
+      Last: (refusal) => ago(refusal.at),
+      Remedy: (refusal) => remedy(refusal, sandbox),
+    }));
+  const reached = ({ items }) => (items.length === 0
+    ? empty("It has reached nothing", "Each destination appears here within a few seconds.")
+    : table("Reached", items, (item) => `${destination(item)} ${item.protocol}`, {
+      Destination: (item) => [item.host ? code(destination(item)) : "all others", " ", quiet(item.protocol)],
+      Connections: (item) => count(item.connections),
+      Sent: (item) => bytes(item.sent_bytes),
+      Received: (item) => bytes(item.received_bytes),
+      Last: (item) => ago(item.last_at),
+    }));
+  const entries = (list) => list?.length > 0 && list.map((entry) => h("span", { class: "label", title: rule(entry) }, rule(entry)));
+  const policy = ({ network = {}, state }) => [
+    facts({ Allows: entries(network.allow) || "nothing", Denies: entries(network.deny), Credentials: entries(network.credentials) }),
+    mayAct() && state !== "deleted" && form(({ host }) => allow(host.trim()),
+      field("Another host", h("input", { name: "host", required: true, placeholder: "api.example.com", autocapitalize: "off", spellcheck: "false" })), h("button", {}, "Allow it")),
+  ];
+
+  const traffic = live(signal, {
+    every: 3000,
+    load: () => Promise.all([route, `${route}/traffic`, withQuery("/audit", { sandbox: id, verdict: "denied", limit: refusalsRead })].map((each) => get(each, signal))),
+    render: ([sandbox, counts, refusals]) => [
+      section("Policy", policy(sandbox)),
+      section("Denied", denied(inPlace(gather(refusals.items)), sandbox)),
+      section("Reached", reached(counts)),
+      h("p", {}, link(withQuery("/audit", { sandbox: id }), "Each refusal and each use of a credential is in the audit log.")),
+    ],
+  });
+  return traffic.element;
+}
