@@ -42,7 +42,8 @@ lint: test-tools ## Run the linters, and check that generated code is current
 	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* terraform/testdata/standins/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
 	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
 	bin/sdk/python-linters/bin/mypy
-	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js
+	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js e2e/sdk/browser controlplane/console
+	bin/sdk/browser/node_modules/.bin/tsc --project controlplane/console
 	go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it

@@ -48,11 +48,17 @@ func pytest(t testing.TB, sdk string, env []string, files ...string) {
 	asE2BUser(t, env, argv...)
 }
 
-// nodeTest runs a file of sdk/js, from a folder where its imports are found.
+// nodeTest runs a file of sdk/js.
 func nodeTest(t testing.TB, env []string, file string) {
 	t.Helper()
+	nodeTestOf(t, "js", env, file)
+}
+
+// nodeTestOf runs a file of one of sdk's folders, from a copy where its imports are found.
+func nodeTestOf(t testing.TB, folder string, env []string, file string) {
+	t.Helper()
 	dir := t.TempDir()
-	Check(t, os.CopyFS(dir, os.DirFS(filepath.Join("sdk", "js"))))
-	Check(t, os.Symlink(installedSDK(t, "js", "node_modules"), filepath.Join(dir, "node_modules")))
+	Check(t, os.CopyFS(dir, os.DirFS(filepath.Join("sdk", folder))))
+	Check(t, os.Symlink(installedSDK(t, folder, "node_modules"), filepath.Join(dir, "node_modules")))
 	asE2BUser(t, env, Must(setup.Find("node"))(t), "--test", "--test-reporter=spec", filepath.Join(dir, file))
 }

@@ -27,7 +27,7 @@ export function until(condition, signal) {
       if (!condition() && !signal.aborted) return;
       changes.removeEventListener("change", check);
       signal.removeEventListener("abort", check);
-      resolve();
+      resolve(null);
     };
     changes.addEventListener("change", check);
     signal.addEventListener("abort", check);
@@ -40,7 +40,7 @@ export function sleep(milliseconds, signal) {
     const end = () => {
       clearTimeout(timer);
       signal.removeEventListener("abort", end);
-      resolve();
+      resolve(null);
     };
     const timer = setTimeout(end, signal.aborted ? 0 : milliseconds);
     signal.addEventListener("abort", end);

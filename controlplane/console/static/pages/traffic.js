@@ -66,8 +66,8 @@ export function trafficTab({ id, signal }) {
       Last: (item) => ago(item.last_at),
     }));
   const entries = (list) => list?.length > 0 && list.map((entry) => h("span", { class: "label", title: rule(entry) }, rule(entry)));
-  const policy = ({ network = {}, state }) => [
-    facts({ Allows: entries(network.allow) || "nothing", Denies: entries(network.deny), Credentials: entries(network.credentials) }),
+  const policy = ({ network, state }) => [
+    facts({ Allows: entries(network?.allow) || "nothing", Denies: entries(network?.deny), Credentials: entries(network?.credentials) }),
     mayAct() && state !== "deleted" && form(({ host }) => allow(host.trim()),
       field("Another host", h("input", { name: "host", required: true, placeholder: "api.example.com", autocapitalize: "off", spellcheck: "false" })), h("button", {}, "Allow it")),
   ];

@@ -2,9 +2,9 @@
 // progress bars' carriage returns. Every other control is dropped.
 
 import { h } from "../dom.js";
+import { painter } from "./painter.js";
 import { Parser } from "./parser.js";
 import { plain, restyle, styledSpan } from "./style.js";
-import { keepingToTheEnd } from "./view.js";
 
 // A guest can write without end, so the page keeps only this much.
 const keptLines = 5000;
@@ -24,7 +24,7 @@ export class Log {
   #length = 0;
   #returned = false;
   #silent = true;
-  #frame = 0;
+  #drawSoon = painter(this.element, () => this.#draw());
 
   #parserOf(stream) {
     let style = plain;
@@ -74,20 +74,17 @@ export class Log {
     if (this.#silent) this.remark("There was no output");
   }
 
-  #drawSoon() {
+  #draw() {
     const spans = (line) => line.map(({ text, style, stream }) => {
       const span = styledSpan(text, style);
       span.classList.add(stream);
       return span;
     });
-    this.#frame ||= requestAnimationFrame(() => keepingToTheEnd(this.element, () => {
-      this.#frame = 0;
-      this.#drawn.append(...this.#ended.splice(0).slice(-keptLines - 1).map((line) => h("div", {}, spans(line))));
-      for (let over = this.#drawn.childElementCount - keptLines; over > 0; over--) {
-        this.#drawn.firstChild.remove();
-        this.#dropped.hidden = false;
-      }
-      this.#open.replaceChildren(...spans(this.#line));
-    }));
+    this.#drawn.append(...this.#ended.splice(0).slice(-keptLines - 1).map((line) => h("div", {}, spans(line))));
+    for (let over = this.#drawn.childElementCount - keptLines; over > 0; over--) {
+      this.#drawn.firstChild.remove();
+      this.#dropped.hidden = false;
+    }
+    this.#open.replaceChildren(...spans(this.#line));
   }
 }

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { encodeKey, encodePaste } from "./keys.js";
+import { painter } from "./painter.js";
 import { Parser } from "./parser.js";
 import { Screen, historyLines } from "./screen.js";
 import { plain, styledSpan } from "./style.js";
@@ -34,7 +35,7 @@ export class Terminal {
   #parser = new Parser(this.#screen);
   #replaying;
   #peer = null;
-  #frame = 0;
+  #drawSoon = painter(this.#scroller, () => this.#draw());
 
   constructor(signal, { replaying = false } = {}) {
     this.#replaying = replaying;
@@ -104,13 +105,6 @@ export class Terminal {
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
   }
 
-  #drawSoon() {
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
-      keepingToTheEnd(this.#scroller, () => this.#draw());
-    });
-  }
-
   #draw() {
     const screen = this.#screen;
     if (screen.historyCleared) this.#history.replaceChildren();
@@ -125,11 +119,4 @@ export class Terminal {
     });
     while (this.#rows.childElementCount > screen.rows) this.#rows.lastChild.remove();
   }
-}
-
-// Follows new output, unless the reader has scrolled back.
-export function keepingToTheEnd(scroller, change) {
-  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 30;
-  change();
-  if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
