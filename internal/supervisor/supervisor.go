@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/proc"
 )
@@ -101,7 +102,7 @@ func (s *Supervisor) trimLog(name string) {
 		return
 	}
 	if text, err := os.ReadFile(path); err == nil {
-		_ = os.WriteFile(path+".1", text, 0o600)
+		_ = atomicfile.Write(path+".1", text, atomicfile.Options{Mode: 0o600, Owner: s.dirs.LogOwner, NoSync: true})
 	}
 	_ = os.Truncate(path, 0)
 }
