@@ -6,24 +6,19 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-const maxAuditPage = 1000
-
 func (a *app) audit() *cobra.Command {
 	var filter api.AuditFilter
-	var since time.Duration
 	var limit int
 	command := &cobra.Command{
-		Use:     "audit",
-		Short:   "Show the latest injections, refusals and changes",
-		Example: "  yurt audit --verdict denied --since 1h",
-		Args:    cobra.NoArgs,
+		Use:   "audit",
+		Short: "Show the latest injections, refusals and changes",
+		Args:  cobra.NoArgs,
 	}
 	flags := command.Flags()
 	flags.StringVar(&filter.Sandbox, "sandbox", "", "only this sandbox's")
@@ -34,16 +29,13 @@ func (a *app) audit() *cobra.Command {
 	flags.StringVar((*string)(&filter.Verdict), "verdict", "", "injected, denied, rate_limited, unavailable or changed")
 	flags.StringVar(&filter.Organisation, "org", "", "the organisation of --project, for an operator key")
 	flags.StringVar(&filter.Project, "project", "", "another project's, for an admin key")
-	flags.DurationVar(&since, "since", 0, "only those younger than this")
+	addTimeFlag(command, &filter.Since, "since", "only those from then on")
 	flags.IntVarP(&limit, "limit", "n", 100, "how many to show; 0 is all")
 	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-		if since != 0 {
-			filter.Since = time.Now().Add(-since)
-		}
 		events, cursor := []api.AuditEvent{}, new("")
 		for cursor != nil && (limit <= 0 || len(events) < limit) {
-			if filter.Cursor, filter.Limit = *cursor, maxAuditPage; limit > 0 {
-				filter.Limit = min(maxAuditPage, limit-len(events))
+			if filter.Cursor, filter.Limit = *cursor, maxPage; limit > 0 {
+				filter.Limit = min(maxPage, limit-len(events))
 			}
 			page, err := client.Audit(ctx, filter)
 			if err != nil {
@@ -57,7 +49,7 @@ func (a *app) audit() *cobra.Command {
 		slices.Reverse(events)
 		rows := [][]any{{"TIME", "VERDICT", "SANDBOX", "CREDENTIAL", "WHAT", "WHY OR WHO"}}
 		for _, e := range events {
-			rows = append(rows, []any{e.At.Local().Format(time.DateTime), e.Verdict, orDash(e.Sandbox), orDash(e.Credential), subject(e), e.Rule + e.Actor})
+			rows = append(rows, []any{clock(e.At), e.Verdict, orDash(e.Sandbox), orDash(e.Credential), subject(e), e.Rule + e.Actor})
 		}
 		return a.print(events, rows...)
 	})

@@ -26,7 +26,6 @@ func (a *app) bench() *cobra.Command {
 		Use: "bench", Short: "Time creates, commands, wakes, forks and transfers on any deployment", Args: cobra.NoArgs,
 		Long: "Time creates, commands, wakes, forks and transfers through the public API. Apart from a burst it has\n" +
 			"two sandboxes at most, and it deletes all that it makes.",
-		Example: "  yurt bench\n  yurt bench --parts create --rounds 200 --json\n  yurt bench --pool large --burst 50",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if plan.Rounds < 1 || plan.Rounds > maxBenchRounds || plan.Burst < 0 {
 				return fmt.Errorf("--rounds must be from 1 to %d, and --burst cannot be negative", maxBenchRounds)

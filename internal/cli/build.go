@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"syscall"
@@ -34,8 +33,6 @@ type buildFlags struct {
 func (a *app) buildTemplate() *cobra.Command {
 	command := &cobra.Command{
 		Use: "build NAME[:TAG] [FOLDER]", Short: "Build a version from a Dockerfile, an image or a snapshot, and print it", Args: cobra.RangeArgs(1, 2),
-		Example: `  yurt template build web . --allow registry.example.com
-  yurt template build cache --image redis:7 --start redis-server --ready-port 6379`,
 	}
 	f := &buildFlags{
 		network: addNetworkFlags(command), timeout: addSecondsFlag(command, "timeout", "give up after this long (default 1h)"),
@@ -64,7 +61,7 @@ func (a *app) buildTemplate() *cobra.Command {
 		} else if f.detach {
 			return a.print(build, []any{build.ID})
 		}
-		following, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		following, stop := untilInterrupted(command)
 		defer stop()
 		ended, err := followBuild(following, client, build.ID, os.Stderr)
 		if following.Err() != nil {

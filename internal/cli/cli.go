@@ -2,16 +2,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -37,15 +34,49 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 // Main runs the command line, and returns the exit code.
 func Main() int {
+	command, err := newRoot().ExecuteC()
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[exitError](err)
+	if !ok {
+		exit = exitError{failureCode(command, err), err}
+	}
+	if exit.err != nil {
+		complain(exit.err)
+	}
+	return exit.code
+}
+
+// complain prints an error, which may quote a guest or a log.
+func complain(err error) {
+	text := err.Error()
+	if problem, ok := errors.AsType[*api.Problem](err); ok {
+		text += fmt.Sprintf(" (%s)", problem.Code)
+		if problem.Code == api.CodeInternal && problem.RequestID != "" {
+			text += "\nThe control plane's log has the cause. On the local stack: yurt logs --request-id " + problem.RequestID
+		}
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = agent.Printable(line, 8192)
+	}
+	fmt.Fprintln(os.Stderr, "yurt:", strings.Join(lines, "\n"))
+}
+
+func newRoot() *cobra.Command {
 	a := &app{}
+	// Commands are listed as a newcomer would want them, and not by the alphabet.
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "yurt",
 		Short:         "Run commands in microVM sandboxes",
+		Long:          "Run commands in microVM sandboxes.\n\nIt uses the stack that `yurt up` starts on this machine, or the one at YURT_URL with YURT_API_KEY.",
 		Version:       version.Number,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox", "state",
+			return refuseBlank(command, "allow", "deny", "policy", "credential", "scope", "org", "project", "user-id", "sandbox", "state", "request-id",
 				"host", "method", "path", "bindings", "rate-limit", "sandbox-rate-limit", "rate-window", "expires-in", "vault-path", "count", "size-mb")
 		},
 	}
@@ -55,120 +86,48 @@ func Main() int {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.copy(), a.file(), a.list(), a.usage(), a.update(), a.remove(), a.pool(), a.mcp()}},
-		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback(), a.volume()}},
-		{"Templates:", []*cobra.Command{a.template(), a.registry()}},
-		{"Ports:", []*cobra.Command{a.port(), a.forward()}},
-		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling(), a.audit()}},
-		{"Tenants:", []*cobra.Command{a.whoAmI(), a.token(), a.key(), a.quota(), a.project(), a.organisation()}},
-		{"The local stack:", []*cobra.Command{a.up(), a.down(), a.status(), a.env(), a.doctor(), a.setup()}},
-		{"Operators:", []*cobra.Command{a.host(), machine(), a.bench(), a.vault(), serve(), a.supervise()}},
+		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.exec(), a.shell(), a.list(), a.update(), a.remove()}},
+		{"Files and ports:", []*cobra.Command{a.copy(), a.file(), a.volume(), a.port(), a.forward()}},
+		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling()}},
+		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback()}},
+		{"Templates and pools:", []*cobra.Command{a.template(), a.registry(), a.pool()}},
+		{"Seeing what happens:", []*cobra.Command{a.console(), a.audit(), a.usage()}},
+		{"The local stack:", []*cobra.Command{a.setup(), a.up(), a.down(), a.status(), a.logs(), a.env(), a.doctor()}},
+		{"Keys and tenants:", []*cobra.Command{a.whoAmI(), a.key(), a.token(), a.quota(), a.project(), a.organisation()}},
+		{"Running a fleet:", []*cobra.Command{a.host(), machine(), a.vault(), a.bench(), serve(), a.supervise()}},
+		{"More:", []*cobra.Command{a.mcp(), completion(), help()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
-			command.GroupID = group.title
+			if command.GroupID = group.title; command.Name() == "help" {
+				root.SetHelpCommand(command)
+			}
 			root.AddCommand(command)
 		}
 	}
-
-	err := root.Execute()
-	if err == nil {
-		return 0
-	}
-	exit, ok := errors.AsType[exitError](err)
-	if !ok {
-		exit = exitError{1, err}
-	}
-	if code := api.CodeOf(exit.err); code != "" {
-		fmt.Fprintf(os.Stderr, "yurt: %v (%s)\n", exit.err, code)
-	} else if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "yurt:", exit.err)
-	}
-	return exit.code
+	root.SetFlagErrorFunc(explainFlagError)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	walk(root, func(command *cobra.Command) {
+		addExamples(command)
+		explainMistakes(command)
+		a.addCompletions(command)
+	})
+	return root
 }
 
-func (a *app) dir() string { return cmp.Or(a.stateDir, stack.DefaultDir) }
-
-// client uses YURT_URL when that is set, and the local stack otherwise. The
-// --state-dir flag is the more deliberate choice, so it wins.
-func (a *app) client(command *cobra.Command) (*api.Client, error) {
-	url, key := os.Getenv("YURT_URL"), os.Getenv("YURT_API_KEY")
-	if command.Flags().Changed("state-dir") {
-		url, key = "", ""
+func walk(command *cobra.Command, visit func(*cobra.Command)) {
+	visit(command)
+	for _, child := range command.Commands() {
+		walk(child, visit)
 	}
-	if url != "" {
-		if key == "" {
-			return nil, errors.New("YURT_URL is set, so YURT_API_KEY must be too")
-		}
-		return &api.Client{URL: url, Key: key}, nil
-	}
-	local, err := stack.Open(a.dir())
-	if err != nil {
-		return nil, err
-	}
-	if !local.Running() {
-		return nil, fmt.Errorf("the stack in %s is down; run `yurt up`", local.Dir)
-	}
-	access, err := local.Access()
-	access.APIKey = cmp.Or(key, access.APIKey)
-	return access.Client(), err
 }
 
-// withClient adapts a function that needs the API to cobra.
-func (a *app) withClient(run func(context.Context, *api.Client, []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		client, err := a.client(command)
-		if err != nil {
-			return err
-		}
-		return run(command.Context(), client, args)
-	}
+// pathOf is a command's words after "yurt".
+func pathOf(command *cobra.Command) string {
+	_, path, _ := strings.Cut(command.CommandPath(), " ")
+	return path
 }
 
 func untilInterrupted(command *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM)
-}
-
-// print writes value as JSON if that was asked for, and otherwise rows as a table.
-func (a *app) print(value any, rows ...[]any) error {
-	if a.json {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = agent.Printable(fmt.Sprint(cell), 2048)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
-}
-
-// refuseBlank refuses flags that were given as empty or zero. That is usually an unset
-// shell variable, and would be taken to mean no limit or the widest scope.
-func refuseBlank(command *cobra.Command, names ...string) error {
-	for _, name := range names {
-		blank := map[string]string{"stringSlice": "[]", "stringArray": "[]", "int": "0", "duration": "0s"}
-		if flag := command.Flag(name); flag != nil && flag.Changed && flag.Value.String() == blank[flag.Value.Type()] {
-			return fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", name)
-		}
-	}
-	return nil
-}
-
-// pairs reads repeated NAME=value flags. Commas in a value are just commas.
-func pairs(flag string, entries []string) (map[string]string, error) {
-	parsed := map[string]string{}
-	for _, entry := range entries {
-		name, value, ok := strings.Cut(entry, "=")
-		if !ok {
-			return nil, fmt.Errorf("--%s %q must be NAME=value", flag, entry)
-		}
-		parsed[name] = value
-	}
-	return parsed, nil
 }

@@ -44,7 +44,6 @@ func (a *app) copy() *cobra.Command {
 		Use: "cp SOURCE TARGET", Short: "Copy a file or a folder into or out of a sandbox", Args: cobra.ExactArgs(2),
 		Long: "Copy a file or a folder into or out of a sandbox.\n\nOne side is ID:PATH, and the other a local path, or - for standard input or output; with -r, that\n" +
 			"is a tar. As with cp, a target that is a folder gets the source beneath it, and FOLDER/. copies\nwhat is in one.",
-		Example: "  yurt cp -r ./repo \"$id\":/work\n  yurt cp \"$id\":/work/report.pdf .",
 	}
 	command.Flags().BoolVarP(&recursive, "recursive", "r", false, "copy a folder, with its owners, modes, times and links")
 	command.Flags().StringVarP(&user, "user", "u", "", "who owns what is copied in, and whose home a relative path starts at")

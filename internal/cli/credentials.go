@@ -31,13 +31,9 @@ func (a *app) credential() *cobra.Command {
 		Short: "List credentials, without their values",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-			all := []api.Credential{}
-			for cursor := new(""); cursor != nil; {
-				page, err := client.Credentials(ctx, owner, *cursor)
-				if err != nil {
-					return err
-				}
-				all, cursor = append(all, page.Items...), page.NextCursor
+			all, err := allPages(func(cursor string) (api.Page[api.Credential], error) { return client.Credentials(ctx, owner, cursor) })
+			if err != nil {
+				return err
 			}
 			return a.print(all, credentialRows(all...)...)
 		}),
@@ -61,7 +57,7 @@ func credentialRows(credentials ...api.Credential) [][]any {
 		}
 		expires := "-"
 		if c.ExpiresAt != nil {
-			expires = c.ExpiresAt.Local().Format(time.DateTime)
+			expires = clock(*c.ExpiresAt)
 		}
 		rows = append(rows, []any{c.Name, strings.TrimSpace(string(c.Scope) + " " + c.UserID + c.Sandbox), strings.Join(hosts, ","), orDash(c.Placeholder), expires})
 	}
@@ -83,11 +79,9 @@ func (a *app) setCredential(owner *api.Owner) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "set NAME --host HOST",
 		Short: "Store a credential, reading its value from standard input",
-		Example: `  yurt credential set openai --host api.openai.com --placeholder OPENAI_API_KEY < key.txt
-  gh auth token | yurt credential set github --host github.com --basic-user x-access-token`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return errors.New("give the credential's name alone; its value is read from standard input, since a command line is public")
+				return explained{errors.New("give the credential's name alone; its value is read from standard input, since a command line is public")}
 			}
 			return nil
 		},

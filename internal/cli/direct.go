@@ -28,12 +28,7 @@ func addDirectFlags(up *cobra.Command) *directFlags {
 
 func (f *directFlags) given() stack.DirectOptions {
 	options := f.options
-	if f.command.Flags().Changed("direct") {
-		options.On = &f.on
-	}
-	if f.command.Flags().Changed("memory-limit-mb") {
-		options.MemoryLimitMB = &f.limitMB
-	}
+	options.On, options.MemoryLimitMB = ifGiven(f.command, "direct", &f.on), ifGiven(f.command, "memory-limit-mb", &f.limitMB)
 	return options
 }
 

@@ -3,17 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
 // maxListedPages stops a guest whose folder never ends.
@@ -75,18 +72,14 @@ func (a *app) file() *cobra.Command {
 	})
 	watch := sub("watch ID:PATH", "Print the changes to a folder as they happen", func(ctx context.Context, r remote, _ []string) error {
 		return r.client.WatchFiles(ctx, r.sandbox, r.Place, recursive, func() { fmt.Fprintln(os.Stderr, "yurt: watching", r.Path) }, func(change api.Change) error {
-			if a.json {
-				return json.NewEncoder(os.Stdout).Encode(change)
-			}
-			_, err := fmt.Println(change.Type, agent.Printable(change.Path, 4096))
-			return err
+			return a.printLine(change, change.Type, change.Path)
 		})
 	})
 	for _, command := range []*cobra.Command{remove, watch} {
 		command.Flags().BoolVarP(&recursive, "recursive", "r", false, "take in all that is beneath it")
 	}
 
-	command := &cobra.Command{Use: "file", Short: "List, move, remove and watch a sandbox's files; `yurt cp` reads and writes them"}
+	command := &cobra.Command{Use: "file", Short: "List, move, remove and watch a sandbox's files"}
 	command.PersistentFlags().StringVarP(&user, "user", "u", "", "who owns what is made, and whose home a relative path starts at")
 	command.AddCommand(list, stat, mkdir, move, remove, watch)
 	return command
@@ -98,7 +91,7 @@ func fileRows(files ...api.File) [][]any {
 		if f.Target != "" {
 			f.Name += " -> " + f.Target
 		}
-		rows = append(rows, []any{f.Type, f.Mode, cmp.Or(f.Owner, fmt.Sprint(f.UID)), f.Size, f.ModifiedAt.Local().Format(time.DateTime), f.Name})
+		rows = append(rows, []any{f.Type, f.Mode, cmp.Or(f.Owner, fmt.Sprint(f.UID)), f.Size, clock(f.ModifiedAt), f.Name})
 	}
 	return rows
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +24,6 @@ type forwarding struct {
 func (a *app) forward() *cobra.Command {
 	command := &cobra.Command{
 		Use: "forward ID [LOCAL:]PORT...", Short: "Carry TCP from local ports to a sandbox's, until interrupted", Args: cobra.MinimumNArgs(2),
-		Example: "  yurt forward \"$id\" 5432 8080:80\n  yurt forward \"$id\" 0:3000    # from any free port",
 	}
 	address := command.Flags().IP("address", net.IPv4(127, 0, 0, 1), "the local address; whoever can reach it needs no key")
 	command.RunE = a.withClient(func(_ context.Context, client *api.Client, args []string) error {
@@ -102,7 +100,7 @@ func (f forwarding) serve(ctx context.Context, connections *errgroup.Group, clie
 			if code := api.CodeOf(err); code == api.CodeUnauthorized || code == api.CodeForbidden {
 				return err
 			} else if ctx.Err() == nil {
-				fmt.Fprintln(os.Stderr, "yurt:", agent.Printable(err.Error(), 2048))
+				complain(err)
 			}
 			return nil
 		})

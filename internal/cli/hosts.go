@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +21,7 @@ func (a *app) host() *cobra.Command {
 			rows := [][]any{{"HOST", "STATE", "HYPERVISOR", "CLASS", "MEMORY", "SANDBOXES", "FAILED", "HEARD"}}
 			for _, h := range hosts {
 				rows = append(rows, []any{h.Name, h.State, h.Hypervisor, h.Class, fmt.Sprint(h.MemoryMB, " MiB"), h.Sandboxes, h.Failed,
-					fmt.Sprint(max(0, time.Since(h.HeardAt)).Round(time.Second), " ago")})
+					fmt.Sprint(age(h.HeardAt), " ago")})
 			}
 			return a.print(hosts, rows...)
 		}),

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/user"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
-	"github.com/yurt-sandbox/yurt/internal/stack"
 )
 
 const defaultTenant = "default"
@@ -43,7 +40,6 @@ func (a *app) createKey() *cobra.Command {
 	var create api.CreateKey
 	command := &cobra.Command{
 		Use: "create NAME", Short: "Make a key, and its organisation and project if they are new", Args: cobra.ExactArgs(1),
-		Example: "  yurt key create ci --org acme --project website --expires-in 720h",
 	}
 	flags := command.Flags()
 	flags.StringVar(&create.Organisation, "org", "", `the organisation (default the calling key's, or "default")`)
@@ -155,7 +151,7 @@ func keyRows(keys ...api.Key) [][]any {
 	rows := [][]any{{"ID", "ORGANISATION", "PROJECT", "NAME", "ROLE", "CREATED", "EXPIRES", "REVOKED"}}
 	for _, key := range keys {
 		role := strings.TrimSpace(string(key.Role) + " " + key.Sandbox)
-		rows = append(rows, []any{key.ID, key.Organisation, key.Project, orDash(key.Name), role, key.CreatedAt.Local().Format(time.DateTime), expiry(key), key.RevokedAt != nil})
+		rows = append(rows, []any{key.ID, key.Organisation, key.Project, orDash(key.Name), role, clock(key.CreatedAt), expiry(key), key.RevokedAt != nil})
 	}
 	return rows
 }
@@ -163,55 +159,10 @@ func keyRows(keys ...api.Key) [][]any {
 func expiry(key api.Key) string {
 	switch {
 	case key.ExpiresAt != nil:
-		return key.ExpiresAt.Local().Format(time.DateTime)
+		return clock(*key.ExpiresAt)
 	case key.Sandbox != "":
 		return "with its sandbox"
 	default:
 		return "never"
-	}
-}
-
-// withClientOrStore is for what must also work before there is any key.
-func (a *app) withClientOrStore(
-	throughAPI func(context.Context, *api.Client, []string) error, inDatabase func(context.Context, *store.Store, []string) error,
-) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		if os.Getenv("YURT_DATABASE_URL") == "" && os.Getenv("YURT_URL")+os.Getenv("YURT_API_KEY") != "" && !command.Flags().Changed("state-dir") {
-			return a.withClient(throughAPI)(command, args)
-		}
-		return a.withStore(inDatabase)(command, args)
-	}
-}
-
-// operator names whoever runs a command that goes round the API, for the audit log.
-func operator() string {
-	name := strconv.Itoa(cmp.Or(invoker(), os.Getuid()))
-	if account, err := user.LookupId(name); err == nil {
-		name = account.Username
-	}
-	return "operator:" + name
-}
-
-func (a *app) withStore(run func(context.Context, *store.Store, []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		url := os.Getenv("YURT_DATABASE_URL")
-		if url == "" {
-			local, err := stack.Open(a.dir())
-			if err == nil {
-				err = becomeRoot("to reach the stack's database")
-			}
-			if err == nil {
-				url, err = local.DatabaseURL()
-			}
-			if err != nil {
-				return err
-			}
-		}
-		records, err := store.Open(command.Context(), url)
-		if err != nil {
-			return err
-		}
-		defer records.Close()
-		return run(command.Context(), records, args)
 	}
 }

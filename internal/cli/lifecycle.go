@@ -4,22 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/api"
 )
-
-// patience is how long a call is silent before it says what it is waiting for.
-const patience = 2 * time.Second
-
-// announce reports long work until done is called.
-func announce(format string, args ...any) (done func() bool) {
-	return time.AfterFunc(patience, func() { fmt.Fprintf(os.Stderr, "yurt: "+format+"\n", args...) }).Stop
-}
 
 // lifecycle makes a command that does one thing to each of some sandboxes.
 func (a *app) lifecycle(verb, short string, call func(*api.Client, context.Context, string) (api.Sandbox, error)) *cobra.Command {
@@ -40,34 +30,6 @@ func (a *app) lifecycle(verb, short string, call func(*api.Client, context.Conte
 	}
 }
 
-// addWaitFlag returns the request's wait_seconds, once the flags are parsed.
-func addWaitFlag(command *cobra.Command) func() *float64 {
-	wait := command.Flags().Duration("wait", 0, "how long to wait when no slot is ready")
-	return func() *float64 {
-		if !command.Flags().Changed("wait") {
-			return nil
-		}
-		return new(wait.Seconds())
-	}
-}
-
-// addSecondsFlag returns nil unless the flag was given. It rounds up, so that a short time does not become none.
-func addSecondsFlag(command *cobra.Command, name, usage string) func() *int {
-	given := command.Flags().Duration(name, 0, usage)
-	return func() *int {
-		if !command.Flags().Changed(name) {
-			return nil
-		}
-		return new(int(math.Copysign(math.Ceil(math.Abs(given.Seconds())), given.Seconds())))
-	}
-}
-
-func addSizeFlags(command *cobra.Command, size *api.Resources) {
-	command.Flags().IntVar(&size.VCPUs, "vcpus", 0, "virtual CPUs")
-	command.Flags().IntVar(&size.MemoryMB, "memory-mb", 0, "memory in MiB")
-	command.Flags().IntVar(&size.DiskMB, "disk-mb", 0, "disk in MiB")
-}
-
 // addSettingFlags is for what both a create and an update can set.
 func addSettingFlags(command *cobra.Command) func() api.UpdateSandbox {
 	ttl := addSecondsFlag(command, "ttl", "it expires this long from now, unless renewed; 0 is never")
@@ -76,11 +38,9 @@ func addSettingFlags(command *cobra.Command) func() api.UpdateSandbox {
 	expiry := command.Flags().String("on-expiry", "", "delete, delete_awake, suspend or suspend_disk (default delete)")
 	autoWake := command.Flags().Bool("auto-wake", true, "let a command wake it from a pause or a suspend")
 	return func() api.UpdateSandbox {
-		update := api.UpdateSandbox{TTLSeconds: ttl(), IdleTimeoutSeconds: idle(), SnapshotIntervalSeconds: interval(), OnExpiry: api.Expiry(*expiry)}
-		if command.Flags().Changed("auto-wake") {
-			update.AutoWake = autoWake
+		return api.UpdateSandbox{
+			TTLSeconds: ttl(), IdleTimeoutSeconds: idle(), SnapshotIntervalSeconds: interval(), OnExpiry: api.Expiry(*expiry), AutoWake: ifGiven(command, "auto-wake", autoWake),
 		}
-		return update
 	}
 }
 
@@ -121,7 +81,6 @@ func (a *app) reboot() *cobra.Command {
 		reboot.WaitSeconds = wait()
 		return client.RebootSandbox(ctx, id, reboot)
 	})
-	command.Example = `  yurt reboot "$id" --memory-mb 4096`
 	addSizeFlags(command, &reboot.Resources)
 	wait = addWaitFlag(command)
 	return command
@@ -132,7 +91,7 @@ func (a *app) update() *cobra.Command {
 	command := a.lifecycle("update", "Renew sandboxes' time to live, or change their settings", func(client *api.Client, ctx context.Context, id string) (api.Sandbox, error) {
 		return client.UpdateSandbox(ctx, id, settings())
 	})
-	command.Aliases, command.Example = []string{"renew"}, `  yurt renew "$id" --ttl 1h`
+	command.Aliases = []string{"renew"}
 	settings = addSettingFlags(command)
 	command.MarkFlagsOneRequired("ttl", "idle-timeout", "snapshot-interval", "on-expiry", "auto-wake")
 	return command

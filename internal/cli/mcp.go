@@ -16,8 +16,7 @@ func (a *app) mcp() *cobra.Command {
 		Short: "Give a model sandboxes, as an MCP server on standard input and output",
 		Long: "Give a model sandboxes, as an MCP server on standard input and output.\n\n" +
 			"The flags are its policy, which no tool can widen. With a sandbox's token as\nYURT_API_KEY, it works in that sandbox alone.",
-		Example: "  yurt mcp --allow pypi.org,files.pythonhosted.org --ttl 30m",
-		Args:    cobra.NoArgs,
+		Args: cobra.NoArgs,
 	}
 	config := mcptools.Config{Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	network := addNetworkFlags(command)

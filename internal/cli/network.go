@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,11 +43,17 @@ func rules(flags []string) (rules []api.Rule) {
 	return rules
 }
 
-func (f *networkFlags) network() (network api.Network, err error) {
+// read fills in a policy or a ceiling, whose lists these are, from the file and then the flags.
+func (f *networkFlags) read(document any, allow, deny *[]api.Rule) (err error) {
 	if f.file != "" {
-		err = strictjson.ReadFile(f.file, &network)
+		err = strictjson.ReadFile(f.file, document)
 	}
-	network.Allow, network.Deny = append(network.Allow, rules(f.allow)...), append(network.Deny, rules(f.deny)...)
+	*allow, *deny = append(*allow, rules(f.allow)...), append(*deny, rules(f.deny)...)
+	return err
+}
+
+func (f *networkFlags) network() (network api.Network, err error) {
+	err = f.read(&network, &network.Allow, &network.Deny)
 	network.Credentials = append(network.Credentials, f.credentials...)
 	return network, err
 }
@@ -83,10 +88,9 @@ func (a *app) printNetwork(network api.Network, err error) error {
 
 func (a *app) network() *cobra.Command {
 	set := &cobra.Command{
-		Use:     "set ID",
-		Short:   "Replace a sandbox's policy; with no flags, allow nothing",
-		Example: `  yurt network set "$id" --allow github.com --credential github`,
-		Args:    cobra.ExactArgs(1),
+		Use:   "set ID",
+		Short: "Replace a sandbox's policy; with no flags, allow nothing",
+		Args:  cobra.ExactArgs(1),
 	}
 	flags := addNetworkFlags(set)
 	set.RunE = a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
@@ -107,57 +111,6 @@ func (a *app) network() *cobra.Command {
 				sandbox.Network = &api.Network{}
 			}
 			return a.printNetwork(*sandbox.Network, err)
-		}),
-	})
-	return command
-}
-
-func (a *app) printCeiling(ceiling api.Ceiling, err error) error {
-	if err != nil {
-		return err
-	}
-	rows := ruleRows(ceiling.Allow, ceiling.Deny)
-	if ceiling.Allow == nil {
-		rows = append(rows, []any{"Sandboxes may be allowed anything that is not denied."})
-	} else if len(ceiling.Allow) == 0 {
-		rows = append(rows, []any{"Nothing is allowed."})
-	}
-	return a.print(ceiling, rows...)
-}
-
-func (a *app) ceiling() *cobra.Command {
-	var scope api.Scope
-	set := &cobra.Command{
-		Use:     "set",
-		Short:   "Replace the ceiling, for running sandboxes too; needs an admin key",
-		Example: `  yurt ceiling set --scope org --allow '*.example.com' --allow github.com`,
-		Args:    cobra.NoArgs,
-	}
-	flags := addRuleFlags(set)
-	set.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-		var ceiling api.Ceiling
-		if !flags.given() {
-			return errors.New("give --allow, --deny or --policy; `yurt ceiling rm` removes a ceiling")
-		}
-		if flags.file != "" {
-			if err := strictjson.ReadFile(flags.file, &ceiling); err != nil {
-				return err
-			}
-		}
-		ceiling.Allow, ceiling.Deny = append(ceiling.Allow, rules(flags.allow)...), append(ceiling.Deny, rules(flags.deny)...)
-		return a.printCeiling(client.SetCeiling(ctx, scope, ceiling))
-	})
-	command := &cobra.Command{Use: "ceiling", Short: "Bound what any sandbox of the project or organisation may reach"}
-	command.PersistentFlags().StringVar((*string)(&scope), "scope", "project", "project or org")
-	command.AddCommand(set, &cobra.Command{
-		Use: "show", Short: "Show the ceiling", Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-			return a.printCeiling(client.Ceiling(ctx, scope))
-		}),
-	}, &cobra.Command{
-		Use: "rm", Short: "Remove the ceiling; needs an admin key", Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-			return a.printCeiling(client.SetCeiling(ctx, scope, api.Ceiling{}))
 		}),
 	})
 	return command

@@ -84,7 +84,6 @@ func (a *app) quota() *cobra.Command {
 func (a *app) setQuota() *cobra.Command {
 	command := &cobra.Command{
 		Use: "set", Short: `Change some limits of a --project, or else of an --org; "unlimited" removes one`, Args: cobra.NoArgs,
-		Example: "  yurt quota set --org acme --running-sandboxes 50 --stored-bytes 1TiB\n  yurt quota set --project website --memory-mb unlimited",
 	}
 	organisation, changed := addOrganisationFlag(command), addQuotaFlags(command)
 	name := command.Flags().String("project", "", "the project, for an admin key; without it, the organisation's quota changes, for an operator key")

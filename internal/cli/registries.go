@@ -13,7 +13,6 @@ func (a *app) registry() *cobra.Command {
 	var login api.RegistryLogin
 	logIn := &cobra.Command{
 		Use: "login HOST --username NAME", Short: "Keep a login for the project's pulls, reading its password from standard input", Args: cobra.ExactArgs(1),
-		Example: "  yurt registry login registry.example.com --username ci < token.txt",
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
 			password, err := readSecret()
 			if err != nil {

@@ -2,9 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,15 +37,14 @@ func (f *commandFlags) command(argv []string) api.RunCommand {
 
 func (a *app) run() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "run [flags] -- PROGRAM [ARG...]",
-		Short:   "Run a command in a new sandbox, then delete the sandbox",
-		Long:    "Run a command in a new sandbox, then delete the sandbox.\n\n" + exitCodes,
-		Example: "  yurt run -- python3 -c 'print(6*7)'\n  yurt run -- bash < script.sh\n  yurt run --allow api.github.com --credential github -- curl https://api.github.com/user",
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "run [flags] -- PROGRAM [ARG...]",
+		Short: "Run a command in a new sandbox, then delete the sandbox",
+		Long:  "Run a command in a new sandbox, then delete the sandbox.\n\n" + exitCodes,
+		Args:  cobra.MinimumNArgs(1),
 	}
 	command.Flags().SetInterspersed(false)
 	create, flags := addCreateFlags(command), addCommandFlags(command)
-	command.RunE = withExitCodes(a.withClient(func(ctx context.Context, client *api.Client, argv []string) error {
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, argv []string) error {
 		// Caught from here on, since dying between create and delete would leak the sandbox.
 		s := a.newSession(client)
 		sandbox, err := create.create(ctx, client)
@@ -57,23 +56,22 @@ func (a *app) run() *cobra.Command {
 			fmt.Fprintf(os.Stderr, "yurt: sandbox %s may still exist: %v\n", sandbox.ID, deleteErr)
 		}
 		return err
-	}))
+	})
 	return command
 }
 
 func (a *app) exec() *cobra.Command {
 	var env []string
 	command := &cobra.Command{
-		Use:     "exec [flags] ID -- PROGRAM [ARG...]",
-		Short:   "Run a command in an existing sandbox",
-		Long:    "Run a command in an existing sandbox.\n\n" + exitCodes,
-		Example: `  yurt exec "$id" -- ls -l /`,
-		Args:    cobra.MinimumNArgs(2),
+		Use:   "exec [flags] ID -- PROGRAM [ARG...]",
+		Short: "Run a command in an existing sandbox",
+		Long:  "Run a command in an existing sandbox.\n\n" + exitCodes,
+		Args:  cobra.MinimumNArgs(2),
 	}
 	flags := addCommandFlags(command)
 	command.Flags().StringArrayVarP(&env, "env", "e", nil, "a variable, as NAME=value")
 	command.Flags().BoolVarP(&flags.request.Background, "background", "d", false, "start the command, print its id and return")
-	command.RunE = withExitCodes(a.withClient(func(ctx context.Context, client *api.Client, args []string) (err error) {
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, args []string) (err error) {
 		if flags.request.Env, err = pairs("env", env); err != nil {
 			return err
 		}
@@ -86,24 +84,24 @@ func (a *app) exec() *cobra.Command {
 			return err
 		}
 		return a.print(started.Command, []any{started.ID})
-	}))
+	})
 	return command
 }
 
-// withExitCodes keeps Yurt's own failures apart from a command's, as env(1) does.
-func withExitCodes(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		err := run(command, args)
-		_, coded := errors.AsType[exitError](err)
-		switch {
-		case err == nil || coded:
-			return err
-		case api.CodeOf(err) == api.CodeExecutableNotFound:
-			return exitError{127, err}
-		case api.CodeOf(err) == api.CodeCommandStartFailed:
-			return exitError{126, err}
-		default:
-			return exitError{125, err}
-		}
+func runsProgram(command *cobra.Command) bool {
+	return slices.Contains([]string{"run", "exec", "shell"}, pathOf(command))
+}
+
+// failureCode keeps Yurt's own failures apart from a program's, as env(1) does.
+func failureCode(command *cobra.Command, err error) int {
+	switch {
+	case !runsProgram(command):
+		return 1
+	case api.CodeOf(err) == api.CodeExecutableNotFound:
+		return 127
+	case api.CodeOf(err) == api.CodeCommandStartFailed:
+		return 126
+	default:
+		return 125
 	}
 }

@@ -71,7 +71,7 @@ func (f *createFlags) create(ctx context.Context, client *api.Client) (api.Sandb
 }
 
 func (a *app) create() *cobra.Command {
-	command := &cobra.Command{Use: "create", Short: "Create a sandbox and print its id", Args: cobra.NoArgs, Example: `  id=$(yurt create --memory-mb 1024)`}
+	command := &cobra.Command{Use: "create", Short: "Create a sandbox and print its id", Args: cobra.NoArgs}
 	flags := addCreateFlags(command)
 	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
 		sandbox, err := flags.create(ctx, client)
@@ -126,12 +126,8 @@ func (a *app) list() *cobra.Command {
 	return command
 }
 
-func size(resources api.Resources) string {
-	return fmt.Sprintf("%d vCPU, %d MiB", resources.VCPUs, resources.MemoryMB)
-}
-
 func (a *app) remove() *cobra.Command {
-	command := &cobra.Command{Use: "rm ID...", Short: "Delete sandboxes, by id or by a filter", Example: "  yurt rm --state failed"}
+	command := &cobra.Command{Use: "rm ID...", Short: "Delete sandboxes, by id or by a filter", Args: cobra.ArbitraryArgs}
 	flags := addFilterFlags(command)
 	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, ids []string) error {
 		filter, err := flags.filter()
@@ -155,33 +151,4 @@ func (a *app) remove() *cobra.Command {
 		return errors.Join(errs...)
 	})
 	return command
-}
-
-func (a *app) pool() *cobra.Command {
-	command := &cobra.Command{Use: "pool", Short: "Inspect warm pools, which `nomad job run jobs/pool.nomad.hcl` defines, or `yurt up --direct --pool`"}
-	command.AddCommand(&cobra.Command{
-		Use:   "ls",
-		Short: "List the pools, and why any cannot fill",
-		Args:  cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-			pools, err := client.Pools(ctx)
-			if err != nil {
-				return err
-			}
-			return a.print(pools, poolRows(pools)...)
-		}),
-	})
-	return command
-}
-
-func poolRows(pools []api.Pool) [][]any {
-	rows := [][]any{{"POOL", "TEMPLATE", "SIZE", "WARM", "STARTING", "PROBLEM"}}
-	for _, p := range pools {
-		warm := fmt.Sprintf("%d/%d", p.Warm, p.Target)
-		if p.Max > p.Target {
-			warm += fmt.Sprint("-", p.Max)
-		}
-		rows = append(rows, []any{p.Name, p.Template, size(p.Resources), warm, p.Starting, orDash(p.Problem)})
-	}
-	return rows
 }

@@ -34,8 +34,8 @@ func (a *app) shell() *cobra.Command {
 			"and so does closing the window; the shell runs on, for --attach.\n\n" + exitCodes,
 	}
 	flags := addCommandFlags(command)
-	command.Flags().StringVar(&attach, "attach", "", "go back to this terminal, or with `last` to the latest that still runs")
-	command.RunE = withExitCodes(a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+	command.Flags().StringVar(&attach, "attach", "", "go back to this terminal, or with \"last\" to the latest that still runs")
+	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
 		run := flags.command(nil)
 		run.Cmd = strings.Join(args[1:], " ")
 		t := &terminal{client: client, sandbox: args[0], command: attach}
@@ -47,7 +47,7 @@ func (a *app) shell() *cobra.Command {
 			return a.newSession(client).run(ctx, t.sandbox, run)
 		}
 		return t.run(ctx, run)
-	}))
+	})
 	return command
 }
 

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +14,6 @@ func (a *app) fork() *cobra.Command {
 	var metadata []string
 	command := &cobra.Command{
 		Use: "fork ID", Short: "Copy a sandbox with its memory, and print the copies' ids", Args: cobra.ExactArgs(1),
-		Example: `  for id in $(yurt fork "$parent" --count 3); do yurt exec "$id" -- hostname; done`,
 	}
 	command.Flags().IntVarP(&fork.Count, "count", "n", 1, "how many")
 	command.Flags().BoolVar(&fork.InheritCredentials, "inherit-credentials", false, "let them use the credentials that are scoped to this sandbox")
@@ -59,7 +56,7 @@ func (a *app) rollback() *cobra.Command {
 }
 
 func (a *app) snapshot() *cobra.Command {
-	command := &cobra.Command{Use: "snapshot", Short: "Take, list and delete snapshots; a snapshot's id also works as a template"}
+	command := &cobra.Command{Use: "snapshot", Short: "Take, list and delete snapshots, which also work as templates"}
 	var create api.CreateSnapshot
 	take := &cobra.Command{
 		Use: "create ID", Short: "Take a snapshot of a sandbox, and print its id", Args: cobra.ExactArgs(1),
@@ -98,65 +95,3 @@ func (a *app) snapshot() *cobra.Command {
 	})
 	return command
 }
-
-func (a *app) volume() *cobra.Command {
-	command := &cobra.Command{Use: "volume", Short: "Manage disks that outlive sandboxes; `yurt create --volume NAME:PATH` attaches one"}
-	var create api.CreateVolume
-	add := &cobra.Command{
-		Use: "create NAME", Short: "Make an empty volume", Args: cobra.ExactArgs(1),
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
-			create.Name = args[0]
-			volume, err := client.CreateVolume(ctx, create)
-			if err != nil {
-				return err
-			}
-			return a.print(volume)
-		}),
-	}
-	add.Flags().IntVar(&create.SizeMB, "size-mb", 0, "its size in MiB (default 8192)")
-	command.AddCommand(add, a.removeEach("NAME", "Delete volumes, with their data", (*api.Client).DeleteVolume), &cobra.Command{
-		Use: "ls", Short: "List volumes", Args: cobra.NoArgs,
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
-			volumes, err := allPages(func(cursor string) (api.Page[api.Volume], error) { return client.Volumes(ctx, cursor) })
-			if err != nil {
-				return err
-			}
-			rows := [][]any{{"NAME", "SIZE", "SANDBOX", "PATH", "STORED"}}
-			for _, v := range volumes {
-				stored := "never"
-				if v.StoredAt != nil {
-					stored = fmt.Sprint(age(*v.StoredAt), " ago")
-				}
-				rows = append(rows, []any{v.Name, fmt.Sprint(v.SizeMB, " MiB"), orDash(v.Sandbox), orDash(v.Path), stored})
-			}
-			return a.print(volumes, rows...)
-		}),
-	})
-	return command
-}
-
-func (a *app) removeEach(what, short string, remove func(*api.Client, context.Context, string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: "rm " + what + "...", Short: short, Args: cobra.MinimumNArgs(1),
-		RunE: a.withClient(func(ctx context.Context, client *api.Client, names []string) (err error) {
-			for _, name := range names {
-				err = errors.Join(err, remove(client, ctx, name))
-			}
-			return err
-		}),
-	}
-}
-
-func allPages[T any](next func(cursor string) (api.Page[T], error)) ([]T, error) {
-	all := []T{}
-	for cursor := new(""); cursor != nil; {
-		page, err := next(*cursor)
-		if err != nil {
-			return nil, err
-		}
-		all, cursor = append(all, page.Items...), page.NextCursor
-	}
-	return all, nil
-}
-
-func age(since time.Time) time.Duration { return time.Since(since).Round(time.Second) }

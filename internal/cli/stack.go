@@ -35,10 +35,7 @@ func (a *app) up() *cobra.Command {
 				return fmt.Errorf("--hypervisor is %q, and must be auto, firecracker or qemu", hypervisor)
 			}
 			options := stack.Options{Dir: a.dir(), Owner: invoker(), Hypervisor: hypervisor, Egress: egress.apply, Storage: storage.apply, Retention: retention.given(), Progress: os.Stderr}
-			options.PreviewURL, options.Direct = givenPreviewURL(command), direct.given()
-			if command.Flags().Changed("code-interpreter") {
-				options.Interpreter = &interpreter
-			}
+			options.PreviewURL, options.Direct, options.Interpreter = givenPreviewURL(command), direct.given(), ifGiven(command, "code-interpreter", &interpreter)
 			if err := errors.Join(egress.apply(&upstream.Settings{}), retention.check(), checkPreviewURL(previewURL)); err != nil {
 				return err
 			}
@@ -65,7 +62,7 @@ func (a *app) up() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(map[string]string{"url": access.URL, "dir": local.Dir}, []any{"Yurt is up at " + access.URL})
+			return a.print(map[string]string{"url": access.URL, "dir": local.Dir}, []any{"Yurt is up at " + access.URL}, []any{consoleHint(access.URL)})
 		},
 	}
 	command.Flags().StringVar(&hypervisor, "hypervisor", "", "auto, firecracker or qemu (default auto)")
@@ -118,7 +115,7 @@ func (a *app) status() *cobra.Command {
 				rows = append(rows, []any{process.Name, map[bool]string{true: "running", false: "stopped"}[process.Running], orDash(process.PID), process.Restarts})
 			}
 			if len(status.Pools) > 0 {
-				rows = slices.Concat(rows, [][]any{{}}, poolRows(status.Pools), [][]any{{}, {status.Driver + "."}, {"The API is at " + status.URL}})
+				rows = slices.Concat(rows, [][]any{{}}, poolRows(status.Pools), [][]any{{}, {status.Driver + "."}, {"The API is at " + status.URL}, {consoleHint(status.URL)}})
 			}
 			if err := a.print(status, rows...); err != nil || len(status.Problems) == 0 {
 				return err
@@ -128,19 +125,11 @@ func (a *app) status() *cobra.Command {
 	}
 }
 
-func orDash[T comparable](value T) any {
-	if value == *new(T) {
-		return "-"
-	}
-	return value
-}
-
 func (a *app) env() *cobra.Command {
 	return &cobra.Command{
-		Use:     "env",
-		Short:   "Print the local stack's addresses and tokens as shell exports",
-		Example: `  eval "$(yurt env)"`,
-		Args:    cobra.NoArgs,
+		Use:   "env",
+		Short: "Print the local stack's addresses and tokens as shell exports",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			local, err := stack.Open(a.dir())
 			if err != nil {
@@ -173,7 +162,7 @@ func (a *app) supervise() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return local.Supervise(command.Context(), slog.Default())
+			return local.Supervise(command.Context(), slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 		},
 	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -41,13 +40,7 @@ func (a *app) template() *cobra.Command {
 		return a.print(build, []any{build.State})
 	})
 	add("tag NAME@VERSION|NAME:TAG TAG", "Point a tag at a version", cobra.ExactArgs(2), a.tagTemplate)
-	add("rm NAME|NAME:TAG|NAME@VERSION...", "Delete a whole template, a tag or a version", cobra.MinimumNArgs(1), func(ctx context.Context, client *api.Client, names []string) error {
-		var errs []error
-		for _, name := range names {
-			errs = append(errs, removeTemplate(ctx, client, name))
-		}
-		return errors.Join(errs...)
-	})
+	command.AddCommand(a.removeEach("NAME|NAME:TAG|NAME@VERSION", "Delete a whole template, a tag or a version", removeTemplate))
 	add("prune", "Forget the cached steps", cobra.NoArgs, func(ctx context.Context, client *api.Client, _ []string) error { return client.ClearBuildCache(ctx) })
 	return command
 }
@@ -105,7 +98,7 @@ func (a *app) tagTemplate(ctx context.Context, client *api.Client, args []string
 	return a.print(template, templateRows(template)...)
 }
 
-func removeTemplate(ctx context.Context, client *api.Client, text string) error {
+func removeTemplate(client *api.Client, ctx context.Context, text string) error {
 	parsed, err := parseTemplate(text)
 	switch {
 	case err != nil:

@@ -80,10 +80,14 @@ func (a *app) createTenant(short string, create func(context.Context, *api.Clien
 func addOrganisationFlag(command *cobra.Command) func(context.Context, *api.Client) (string, error) {
 	named := command.PersistentFlags().String("org", "", "the organisation (default the key's)")
 	return func(ctx context.Context, client *api.Client) (string, error) {
-		if *named != "" {
-			return *named, nil
-		}
-		own, err := client.WhoAmI(ctx)
-		return own.Organisation, err
+		return organisationOr(ctx, client, *named)
 	}
+}
+
+func organisationOr(ctx context.Context, client *api.Client, named string) (string, error) {
+	if named != "" {
+		return named, nil
+	}
+	own, err := client.WhoAmI(ctx)
+	return own.Organisation, err
 }

@@ -12,7 +12,6 @@ func (a *app) token() *cobra.Command {
 	var create api.CreateToken
 	add := &cobra.Command{
 		Use: "create ID", Short: "Make a token for a sandbox, and print it", Args: cobra.ExactArgs(1),
-		Example: `  YURT_API_KEY=$(yurt token create "$id" --expires-in 1h) ./agent`,
 	}
 	add.Flags().StringVar(&create.Name, "name", "", "a label for lists and the audit log")
 	add.Flags().Var(limitFlag{&create.RequestsPerMinute, false}, "requests-per-minute", "a limit of its own, within the project's")

@@ -35,7 +35,10 @@ type vaultOperator struct {
 
 func (a *app) vault() *cobra.Command {
 	v := &vaultOperator{app: a}
-	command := &cobra.Command{Use: "vault", Short: "Prepare Vault and grant its paths, with VAULT_ADDR and VAULT_TOKEN or in the local stack"}
+	command := &cobra.Command{
+		Use: "vault", Short: "Prepare Vault and grant its paths",
+		Long: "Prepare Vault and grant its paths, with VAULT_ADDR and VAULT_TOKEN or else in the local stack.",
+	}
 	addMountFlags(command.PersistentFlags(), &v.mounts)
 	command.AddCommand(&cobra.Command{
 		Use: "setup", Short: "Make Yurt's mounts and policies; `yurt up` does this itself", Args: cobra.NoArgs,
