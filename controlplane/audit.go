@@ -3,6 +3,7 @@ package controlplane
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -71,8 +72,8 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 	return page, err
 }
 
-// collectAudit moves a gateway's events to the record. The gateway keeps a batch
-// until the next call names it, so a crash between the two stores it again.
+// collectAudit moves a gateway's events to the record, and its traffic when it asks. The gateway
+// keeps a batch until the next call names it, so a crash between the two stores it again.
 func (s *Service) collectAudit(ctx context.Context, host string) error {
 	stored := ""
 	for range batchesPerPass {
@@ -80,7 +81,10 @@ func (s *Service) collectAudit(ctx context.Context, host string) error {
 		if err != nil {
 			return err
 		}
-		if err := s.store.AddAuditEvents(ctx, host, batch.Events); err != nil || batch.Name == "" {
+		if err = s.store.AddAuditEvents(ctx, host, batch.Events); batch.Traffic {
+			err = errors.Join(err, s.collectTraffic(ctx, host))
+		}
+		if err != nil || batch.Name == "" {
 			return err
 		}
 		stored = batch.Name
@@ -92,5 +96,5 @@ func (s *Service) expireAudit(ctx context.Context) error {
 	if s.auditRetention == 0 {
 		return nil
 	}
-	return s.store.ExpireAuditEvents(ctx, s.auditRetention)
+	return errors.Join(s.store.ExpireAuditEvents(ctx, s.auditRetention), s.store.ExpireTraffic(ctx, s.auditRetention))
 }

@@ -67,6 +67,7 @@ var guards = map[string]guard{
 	"POST /sandboxes/{id}/files/mkdir": {role: api.RoleMember, token: true, body: `{"path": "/intruder.d"}`},
 	"POST /sandboxes/{id}/files/move":  {role: api.RoleMember, token: true, body: `{"path": "/srv", "to": "/intruder.moved"}`},
 
+	"GET /sandboxes/{id}/traffic":                        {role: api.RoleViewer, token: true},
 	"GET /sandboxes/{id}/usage":                          {role: api.RoleViewer, token: true},
 	"GET /sandboxes/{id}/ports":                          {role: api.RoleViewer, token: true},
 	"GET /sandboxes/{id}/ports/{port}":                   {role: api.RoleViewer, token: true},
@@ -115,6 +116,7 @@ var guards = map[string]guard{
 	"DELETE /keys/{key}": {role: api.RoleAdmin},
 
 	"GET /usage":                              {role: api.RoleViewer},
+	"GET /usage/history":                      {role: api.RoleViewer, query: "organisation={organisation}&project={project}"},
 	"POST /organisations":                     {role: api.RoleOperator, body: `{"name": "intruder"}`},
 	"GET /organisations":                      {role: api.RoleViewer},
 	"GET /organisations/{organisation}":       {role: api.RoleViewer},

@@ -40,6 +40,7 @@ func (l *lease) Renew(_ context.Context, renewal hostapi.Renewal) (hostapi.Lease
 			l.timer.Stop()
 		}
 		l.until, l.timer = until, time.AfterFunc(until-now, func() { l.held() })
+		leaseEnds.Store(new(l.began.Add(until)))
 	}
 	return hostapi.Lease{Held: l.timer != nil, Now: hostapi.Instant{Process: l.process, Elapsed: now}}, nil
 }
@@ -55,6 +56,7 @@ func (l *lease) settle() {
 	if l.timer != nil && time.Since(l.began) >= l.until {
 		l.timer.Stop()
 		l.timer = nil
+		leaseEnds.Store(nil)
 		l.lapsed()
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -30,11 +32,13 @@ func TestALeaseCountsFromTheInstantThatItNames(t *testing.T) {
 		after(40*time.Second, 0)
 		second := renew("after a delay", hostapi.Renewal{From: first, For: time.Minute}, true)
 		renew("after a shorter one", hostapi.Renewal{From: first, For: 41 * time.Second}, true)
+		Equal(t, "the seconds left", testutil.ToFloat64(leaseLeft), 20)
 		after(19*time.Second, 0)
 		after(time.Second, 1)
 		renew("after a repeat that came too late", hostapi.Renewal{From: first, For: time.Minute}, false)
 		third := renew("anew", hostapi.Renewal{From: second, For: time.Minute}, true)
 		renew("once it is ended", hostapi.Renewal{From: third, For: time.Minute, End: true}, false)
+		Equal(t, "the seconds left then", testutil.ToFloat64(leaseLeft), 0)
 		after(time.Hour, 2)
 	})
 }

@@ -189,5 +189,11 @@ func (p *policies) describe(n *network) (_ hostapi.Enforced, started bool) {
 }
 
 func (p *policies) Audit(_ context.Context, stored string) (hostapi.AuditBatch, error) {
-	return p.services.Audit.Next(stored)
+	batch, err := p.services.Audit.Next(stored)
+	batch.Traffic = err == nil && p.services.Audit.Traffic.Announce()
+	return batch, err
+}
+
+func (p *policies) Traffic(_ context.Context, stored hostapi.BatchID) (hostapi.TrafficBatch, error) {
+	return p.services.Audit.Traffic.Next(stored), nil
 }

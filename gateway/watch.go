@@ -18,7 +18,8 @@ var markSeed = maphash.MakeSeed()
 // Watch implements hostapi.Watcher.
 func (p *policies) Watch(ctx context.Context, watch hostapi.Watch) (hostapi.Marks, error) {
 	for deadline := time.Now().Add(watch.Wait); ; {
-		marks := hostapi.Marks{Policies: maphash.Comparable(markSeed, p.orders.Load()), Audit: p.services.Audit.Waiting()}
+		queue := p.services.Audit
+		marks := hostapi.Marks{Policies: maphash.Comparable(markSeed, p.orders.Load()), Audit: queue.Waiting() || queue.Traffic.Due()}
 		for _, n := range p.known.Range {
 			state, _ := p.describe(n.(*network))
 			marks.Policies += maphash.Comparable(markSeed, state)

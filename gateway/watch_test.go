@@ -35,3 +35,28 @@ func TestAWatchEndsWithAChangeOrItsWait(t *testing.T) {
 		after("an event", func() { Check(t, p.services.Audit.Append(api.AuditEvent{})) }, false, true)
 	})
 }
+
+// One that is too old to collect traffic ignores the request, and must not be kept calling.
+func TestTrafficAsksToBeCollectedEveryFewSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &policies{services: egress.Services{Audit: Must(spool.Open(t.TempDir(), spool.DefaultLimits))(t)}}
+		go p.services.Audit.Run(t.Context())
+		watch := hostapi.Watch{Wait: time.Hour}
+		watch.Known = Must(p.Watch(t.Context(), watch))(t)
+		wait := func() time.Duration {
+			began := time.Now()
+			Must(p.Watch(t.Context(), watch))(t)
+			return time.Since(began).Truncate(time.Second)
+		}
+		asks := func() bool { return Must(p.Audit(t.Context(), ""))(t).Traffic }
+		p.services.Audit.Traffic.Meter("sandbox").Line().Reach("tcp", "origin.test", 22)
+		for _, want := range []time.Duration{time.Second, 5 * time.Second, 5 * time.Second} {
+			Equal(t, "the wait", wait(), want)
+			Equal(t, "whether it asks, and at once again", [2]bool{asks(), asks()}, [2]bool{true, false})
+		}
+		batch := Must(p.Traffic(t.Context(), hostapi.BatchID{}))(t)
+		Equal(t, "the counts kept meanwhile", len(batch.Counts), 1)
+		Must(p.Traffic(t.Context(), batch.BatchID))(t)
+		Equal(t, "the wait with an open connection that is quiet", wait(), time.Hour)
+	})
+}

@@ -22,6 +22,8 @@ type Gateway interface {
 	Policies(ctx context.Context) ([]Enforced, error)
 	// Audit discards the batch named stored, if any, and returns the oldest left.
 	Audit(ctx context.Context, stored string) (AuditBatch, error)
+	// Traffic discards the batch that has been stored, if any, and returns the oldest left.
+	Traffic(ctx context.Context, stored BatchID) (TrafficBatch, error)
 	// Idle says how long each sandbox has had no call, open stream or egress traffic.
 	Idle(ctx context.Context, sandboxes []Sandbox) (Idleness, error)
 }
@@ -98,6 +100,8 @@ type AuditBatch struct {
 	// Name is "" when none are waiting.
 	Name   string           `json:"name"`
 	Events []api.AuditEvent `json:"events"`
+	// Traffic asks for that to be collected too. A gateway that is too old to count never does.
+	Traffic bool `json:"traffic,omitempty"`
 }
 
 const (
@@ -111,6 +115,7 @@ const (
 func RouteGateway(mux *http.ServeMux, gateway Gateway) {
 	mux.Handle("POST "+enforcePath, handle(gateway.Enforce))
 	mux.Handle("POST "+auditPath, handle(gateway.Audit))
+	mux.Handle("POST "+trafficPath, handle(gateway.Traffic))
 	mux.Handle("POST "+cutPath, handleOrder(gateway.Cut))
 	mux.Handle("POST "+idlePath, handle(gateway.Idle))
 	mux.Handle("POST "+policiesPath, handle(func(ctx context.Context, _ struct{}) ([]Enforced, error) { return gateway.Policies(ctx) }))

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -39,10 +40,12 @@ func (s *Store) SetQuota(ctx context.Context, tenant Tenant, quota api.Quota, ac
 }
 
 // FoldTallies leaves each project's usage as it is, and in one row, so that it is quick to read.
+// It folds the changes to their histories too.
 func (s *Store) FoldTallies(ctx context.Context) error {
-	return s.exec(ctx, `
+	err := s.exec(ctx, `
 		WITH parts AS (DELETE FROM tallies WHERE project_id = ANY (ARRAY(SELECT DISTINCT project_id FROM tallies WHERE NOT folded)) RETURNING *)
 		INSERT INTO tallies SELECT project_id, sum(sandboxes), sum(running), sum(memory_mb), true FROM parts GROUP BY project_id`)
+	return errors.Join(err, s.foldUsage(ctx))
 }
 
 // SetOwnBytes records what a snapshot counts for.

@@ -104,11 +104,23 @@ func (e *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 		scrub.Prepare(out)
 	}
 	e.passTrailers(out)
-	reply, err := transport.RoundTrip(out)
+	reply, err := transport.RoundTrip(e.meterWhenConnected(out))
 	if refused, ok := errors.AsType[*refusal](context.Cause(out.Context())); ok && err != nil {
 		err = refused
 	}
 	return reply, err
+}
+
+// meterWhenConnected makes the guest's connection count once a request on it has reached
+// the origin. The reply would be too late, since an upload need not get one.
+func (e *exchange) meterWhenConnected(out *http.Request) *http.Request {
+	line := e.conn.guest.line
+	if line.Reached() {
+		return out
+	}
+	return out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		line.Reach(e.conn.scheme(), e.target.Host.String(), int(e.target.Port))
+	}}))
 }
 
 // foundPath says that a connection's target could be reached under some rules.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/gateway/sniff"
+	"github.com/yurt-sandbox/yurt/gateway/spool"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
@@ -17,11 +18,12 @@ import (
 const firstDrainPause, longestDrainPause = time.Millisecond, time.Second
 
 // guestConn is a connection from the guest. Every byte of TCP crosses one, after
-// any decompression, so this is where a sandbox's bandwidth is counted.
+// any decompression, so this is where a sandbox's bandwidth and traffic are counted.
 type guestConn struct {
 	*sniff.Conn
 	socket  *net.TCPConn
 	sandbox *Sandbox
+	line    *spool.Line
 	// dialled is only a claim: the guest chooses it, and it opens nothing by itself.
 	dialled policy.Target
 	// life ends with a reset, or with the sandbox.
@@ -36,7 +38,7 @@ type guestConn struct {
 func (s *Sandbox) newGuestConn(socket *net.TCPConn) *guestConn {
 	c := &guestConn{Conn: &sniff.Conn{Conn: socket}, socket: socket, sandbox: s, dialled: s.names.target(socket.LocalAddr().(*net.TCPAddr).AddrPort())}
 	c.life, c.end = context.WithCancel(s.life)
-	c.out.to = pacedWriter{c}
+	c.out.to, c.line = pacedWriter{c}, s.meter.Line()
 	return c
 }
 
@@ -45,6 +47,7 @@ func (c *guestConn) Read(p []byte) (int, error) {
 	if c.closed.Load() {
 		return 0, net.ErrClosed
 	}
+	c.line.Count(n, 0)
 	c.sandbox.carry(n)
 	return n, err
 }
@@ -58,7 +61,9 @@ func (c pacedWriter) Write(p []byte) (int, error) {
 	c.writeEdges.Add(1)
 	defer c.writeEdges.Add(1)
 	c.sandbox.carry(len(p))
-	return c.Conn.Write(p)
+	n, err := c.Conn.Write(p)
+	c.line.Count(0, n)
+	return n, err
 }
 
 // Close keeps the descriptor. Without it, what the kernel has yet to send would

@@ -49,7 +49,7 @@ func (r *refusal) verdict() api.Verdict {
 	case http.StatusServiceUnavailable:
 		return api.VerdictUnavailable
 	case http.StatusBadGateway:
-		return "unreachable"
+		return verdictUnreachable
 	default:
 		return api.VerdictDenied
 	}
@@ -82,7 +82,10 @@ type refusals struct {
 }
 
 func (s *Sandbox) record(event api.AuditEvent, r *refusal) {
-	if r.status == http.StatusBadGateway || s.life.Err() != nil {
+	if s.life.Err() != nil {
+		return
+	}
+	if countDecision(r.verdict(), event.Protocol); r.status == http.StatusBadGateway {
 		return
 	}
 	event.Verdict, event.Rule, event.Credential = r.verdict(), r.rule, r.credential

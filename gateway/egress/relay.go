@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/yurt-sandbox/yurt/gateway/sniff"
+	"github.com/yurt-sandbox/yurt/gateway/spool"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
@@ -67,6 +68,7 @@ func (s *Sandbox) relay(guest *guestConn, fromGuest io.Reader, protocol string, 
 		}
 		closeWithFlow(origin)
 	}
+	relayed(guest.line, protocol, target)
 
 	// One side's end is passed on as a half-close, and its failure as a reset.
 	carry := func(to net.Conn, from io.Reader) {
@@ -86,6 +88,12 @@ func (s *Sandbox) relay(guest *guestConn, fromGuest io.Reader, protocol string, 
 	directions.Wait()
 	cancel()
 	guest.finish()
+}
+
+// relayed counts a connection that has reached its origin, and whose requests are not read.
+func relayed(line *spool.Line, protocol string, target policy.Target) {
+	line.Reach(protocol, target.Host.String(), int(target.Port))
+	countDecision(verdictAllowed, protocol)
 }
 
 // stillRaw stops HTTP or TLS that came too late or too slowly to be recognised at

@@ -6,11 +6,23 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/vaultinject/scrub"
 )
 
+// receive counts the request as allowed, unless its reply is refused.
 func (e *exchange) receive(reply *http.Response) error {
+	err := e.inspect(reply)
+	if err == nil && len(e.credentials) > 0 {
+		countDecision(api.VerdictInjected, e.conn.scheme())
+	} else if err == nil {
+		countDecision(verdictAllowed, e.conn.scheme())
+	}
+	return err
+}
+
+func (e *exchange) inspect(reply *http.Response) error {
 	if reply.StatusCode == http.StatusProxyAuthRequired && e.sandbox.Network.Proxy() != nil && e.conn.scheme() == "http" {
 		return upstream.ProxyError("answered 407")
 	}

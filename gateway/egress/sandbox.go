@@ -45,6 +45,7 @@ type Sandbox struct {
 	root  atomic.Pointer[string]
 
 	flows    flows
+	meter    *spool.Meter
 	names    *names
 	web      *web
 	refusals refusals
@@ -68,9 +69,11 @@ func Start(services Services, id string, tap hostapi.Tap, rules *Rules) *Sandbox
 		refusals: refusals{listed: rate.NewLimiter(refusalsPerSecond, refusalBurst)},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.web = newWeb(s)
+	s.web, s.meter = newWeb(s), services.Audit.Traffic.Meter(id)
 	s.root.Store(new(""))
 	s.Enforce(rules)
+	sandboxesServed.Inc()
+	context.AfterFunc(s.life, sandboxesServed.Dec)
 	s.serving.Go(s.acceptTCP)
 	s.serving.Go(s.readUDP)
 	return s

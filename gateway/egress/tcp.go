@@ -37,6 +37,8 @@ func (s *Sandbox) acceptTCP() {
 		}
 		s.serving.Go(func() {
 			defer release()
+			openConnections.Inc()
+			defer openConnections.Dec()
 			forget, closed := s.admit(&flow{judge: func(*Rules) *refusal { return nil }, end: guest.reset})
 			if closed != nil {
 				guest.reset()

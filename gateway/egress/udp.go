@@ -111,11 +111,16 @@ func (s *Sandbox) relayUDP(a association, queue <-chan []byte) {
 		return
 	}
 	defer origin.Close()
+	line := s.meter.Line()
+	relayed(line, "udp", target)
+	openConnections.Inc()
+	defer openConnections.Dec()
 	s.serving.Go(func() {
 		for buffer := make([]byte, maxDatagramBytes); ; {
 			_ = origin.SetReadDeadline(time.Now().Add(udpIdleTimeout))
 			if n, err := origin.Read(buffer); err == nil {
 				s.carry(n + datagramOverhead)
+				line.Count(0, n)
 				s.reply(a, buffer[:n])
 			} else if !errors.Is(err, unix.ECONNREFUSED) {
 				cancel()
@@ -128,7 +133,8 @@ func (s *Sandbox) relayUDP(a association, queue <-chan []byte) {
 		case datagram := <-queue:
 			_ = origin.SetReadDeadline(time.Now().Add(udpIdleTimeout))
 			s.carry(len(datagram) + datagramOverhead)
-			_, _ = origin.Write(datagram)
+			n, _ := origin.Write(datagram)
+			line.Count(n, 0)
 		case <-ctx.Done():
 			return
 		}

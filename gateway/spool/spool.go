@@ -1,5 +1,5 @@
-// Package spool keeps audit events on the host's disk until the control plane has
-// stored them, so that neither its outage nor the gateway's restart loses one.
+// Package spool keeps audit events and counts of traffic on the host's disk until the control
+// plane has stored them, so that they outlast both its outage and the gateway's restart.
 package spool
 
 import (
@@ -39,6 +39,9 @@ var DefaultLimits = Limits{Total: 2 << 30, PerSandbox: 64 << 20, Reserve: 1 << 2
 
 // Spool is a directory of segments.
 type Spool struct {
+	// Traffic is kept beside the events, and collected with them.
+	Traffic *Ledger
+
 	dir    string
 	limits Limits
 
@@ -63,6 +66,9 @@ func Open(dir string, limits Limits) (*Spool, error) {
 		return nil, err
 	}
 	s := &Spool{dir: dir, limits: limits, held: map[string]int{}}
+	if s.Traffic, err = openLedger(filepath.Join(dir, "traffic")); err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
 		digits, ok := strings.CutSuffix(entry.Name(), suffix)
 		if !ok {
@@ -83,6 +89,7 @@ func (s *Spool) count(sandbox string, size int) {
 	last := s.segments[len(s.segments)-1]
 	last.held[sandbox], last.bytes = last.held[sandbox]+size, last.bytes+size
 	s.held[sandbox], s.total = s.held[sandbox]+size, s.total+size
+	auditBacklog.Set(float64(s.total))
 }
 
 // HasRoom reports whether Append would take an event of the sandbox's now.
@@ -98,7 +105,12 @@ func (s *Spool) hasRoom(sandbox string) bool {
 }
 
 // Append stamps the event and writes it. It then survives the death of this process.
-func (s *Spool) Append(event api.AuditEvent) error {
+func (s *Spool) Append(event api.AuditEvent) (err error) {
+	defer func() {
+		if err != nil {
+			auditDropped.Inc()
+		}
+	}()
 	event.At = time.Now().UTC()
 	event.ID = newID(event.At)
 	line, err := json.Marshal(event)
@@ -165,6 +177,7 @@ func (s *Spool) advance(stored string) (oldest string, err error) {
 			}
 		}
 		s.total, s.segments = s.total-s.segments[0].bytes, s.segments[1:]
+		auditBacklog.Set(float64(s.total))
 	}
 	if len(s.segments) == 0 {
 		return "", nil
@@ -176,8 +189,12 @@ func (s *Spool) advance(stored string) (oldest string, err error) {
 	return s.segments[0].name, nil
 }
 
-// Run bounds what a power cut can lose to the last second's events.
+// Run bounds what a power cut can lose to the last second's events, and what that
+// or a kill can lose to the last second's traffic.
 func (s *Spool) Run(ctx context.Context) {
+	var saving sync.WaitGroup
+	defer saving.Wait()
+	saving.Go(func() { s.Traffic.run(ctx) })
 	for beacon.Sleep(ctx, syncInterval) {
 		s.mu.Lock()
 		file, dirty := s.open, s.dirty
