@@ -105,6 +105,7 @@ func (b *build) conclude(version string, base store.Snapshot, cause error) {
 		b.log.note("Ready")
 		b.row.Resources = base.Shape.Resources
 		if cause = cmp.Or(b.log.flush(ctx), b.store.FinishBuild(ctx, b.row, version, base.ID)); cause == nil {
+			readyBuilds.Observe(time.Since(b.row.CreatedAt).Seconds())
 			_ = b.store.Nudge(ctx)
 			return
 		}
@@ -117,7 +118,13 @@ func (b *build) conclude(version string, base store.Snapshot, cause error) {
 		b.Service.log.Error("a build failed", "build", b.row.ID, "error", cause)
 	}
 	if b.log.note("Error: %s", problem.Detail); b.log.flush(ctx) == nil && (!isOutage(problem.Code) || b.row.Attempt >= maxBuildAttempts) {
-		_ = b.store.FailBuild(ctx, b.row, problem.Detail)
+		outcome := failedBuilds
+		if problem.Code == api.CodeInternal || isOutage(problem.Code) {
+			outcome = brokenBuilds
+		}
+		if b.store.FailBuild(ctx, b.row, problem.Detail) == nil {
+			outcome.Observe(time.Since(b.row.CreatedAt).Seconds())
+		}
 	}
 }
 

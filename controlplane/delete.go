@@ -36,7 +36,7 @@ func (s *Service) DeleteSandbox(ctx context.Context, caller Caller, id string) (
 		s.finishLater(row)
 		return describe(row), nil
 	default:
-		return describe(row), s.finishDelete(s.life, row)
+		return describe(row), s.finishDelete(s.outlast(ctx), row)
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *Service) DeleteSandboxes(ctx context.Context, caller Caller, filter api
 		deletes.Go(func() (err error) {
 			// After one failure the leader does the rest, and the caller need not wait.
 			if !failed.Load() {
-				err = s.finishDelete(s.life, row)
+				err = s.finishDelete(s.outlast(ctx), row)
 			}
 			failed.CompareAndSwap(false, err != nil)
 			return err
@@ -73,8 +73,9 @@ func (s *Service) DeleteSandboxes(ctx context.Context, caller Caller, filter api
 	return deleted, deletes.Wait()
 }
 
-func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) error {
+func (s *Service) finishDelete(ctx context.Context, row store.Sandbox) (err error) {
 	defer s.beat(row.ID)()
+	defer deleting.since(time.Now(), &err)
 	if row.Network != nil {
 		// If its host is slow, the VM may be running on, so its network is closed meanwhile.
 		defer time.AfterFunc(slowRelease, func() { s.repair(row.ID) }).Stop()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,7 +40,7 @@ func (s *Service) ForkSandbox(ctx context.Context, caller Caller, id string, for
 		s.finishLater(rows[0])
 	case caller.IdempotencyKey != "":
 		// The caller can come back for the answer, so hanging up does not cancel.
-		rows, err = s.finishFork(s.life, brood)
+		rows, err = s.finishFork(s.outlast(ctx), brood)
 	default:
 		rows, err = s.finishFork(ctx, brood)
 	}
@@ -113,8 +114,9 @@ func (s *Service) bequeath(ctx context.Context, caller Caller, parent store.Sand
 }
 
 // finishFork may run for one fork in several places at once.
-func (s *Service) finishFork(ctx context.Context, brood string) ([]store.Sandbox, error) {
+func (s *Service) finishFork(ctx context.Context, brood string) (_ []store.Sandbox, err error) {
 	defer s.beat(brood)()
+	defer forking.since(time.Now(), &err)
 	rows, err := s.store.Brood(ctx, brood)
 	if err != nil {
 		return nil, err

@@ -91,7 +91,7 @@ func (g *guest) call(ctx context.Context, try func(agent.Client) error) error {
 			return err
 		}
 		if time.Since(g.heardAt) > guestPatience || !beacon.Sleep(ctx, pause) {
-			g.service.log.Warn("cannot reach a guest", "sandbox", g.row.ID, "host", g.row.Host, "error", err)
+			g.service.log.WarnContext(ctx, "cannot reach a guest", "sandbox", g.row.ID, "host", g.row.Host, "error", err)
 			return api.Problemf(api.CodeUnavailable, "sandbox %s cannot be reached on host %s; its commands may still be running", g.row.ID, g.row.Host)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
@@ -18,21 +19,25 @@ func (s *Service) Hosts(ctx context.Context) ([]api.Host, error) {
 	hosts := []api.Host{}
 	for _, use := range uses {
 		host, _ := s.fleet.Host(use.Name)
-		state := api.HostReady
-		switch {
-		case host.Lost:
-			state = api.HostLost
-		case !host.Healthy || host.Silent:
-			state = api.HostUnwell
-		case host.Draining:
-			state = api.HostDraining
-		}
 		hosts = append(hosts, api.Host{
-			Name: use.Name, State: state, Hypervisor: host.Hypervisor, Class: host.Class, MemoryMB: host.MemoryMB,
+			Name: use.Name, State: stateOfHost(host), Hypervisor: host.Hypervisor, Class: host.Class, MemoryMB: host.MemoryMB,
 			Sandboxes: use.Sandboxes, Failed: use.Failed, HeardAt: use.HeardAt.UTC(), LeaseUntil: use.LeaseUntil.UTC(),
 		})
 	}
 	return hosts, err
+}
+
+func stateOfHost(host fleet.Host) api.HostState {
+	switch {
+	case host.Lost:
+		return api.HostLost
+	case !host.Healthy || host.Silent:
+		return api.HostUnwell
+	case host.Draining:
+		return api.HostDraining
+	default:
+		return api.HostReady
+	}
 }
 
 // hostFailure names the kind of cause. Its text goes to the log alone, since it has
@@ -65,7 +70,7 @@ func (s *Service) persist(ctx context.Context, host string, limit time.Duration,
 			failing = time.Now()
 		}
 		if known, _ := s.fleet.Host(host); known.Lost || time.Since(began) >= limit || time.Since(failing) > hostPatience || !beacon.Sleep(ctx, 100*time.Millisecond) {
-			s.log.Warn("a call to a host failed", "host", host, "error", err)
+			s.log.WarnContext(ctx, "a call to a host failed", "host", host, "error", err)
 			return hostFailure(host, err, advice)
 		}
 	}

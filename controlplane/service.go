@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/requestid"
 	"github.com/yurt-sandbox/yurt/controlplane/drain"
 	"github.com/yurt-sandbox/yurt/controlplane/fleet"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
@@ -106,12 +107,22 @@ func (c Caller) attempt(request ...any) store.Attempt {
 // Retire makes Ready fail, so that a load balancer stops sending calls. Those that come are still served.
 func (s *Service) Retire() { s.retired.Store(true) }
 
-// Ready reports whether this replica can serve a create.
+// Ready says what keeps this replica from serving a create, in words that anyone may read. It asks
+// nothing of Vault, and of Consul and Nomad only that they have been heard of, since it rides out their outages.
 func (s *Service) Ready(ctx context.Context) error {
 	if s.retired.Load() {
-		return errStopping
+		return errors.New("this replica is stopping")
 	}
-	return errors.Join(s.store.Ping(ctx), s.awaitCluster(ctx, 0))
+	var database error
+	if s.store.Ping(ctx) != nil {
+		database = errors.New("PostgreSQL is not answering")
+	}
+	return errors.Join(database, s.awaitCluster(ctx, 0))
+}
+
+// outlast is the context of a request's work that must go on if its caller hangs up.
+func (s *Service) outlast(request context.Context) context.Context {
+	return requestid.With(s.life, requestid.Of(request))
 }
 
 // awaitCluster covers the moment after a start, before the watches have answered.

@@ -36,7 +36,7 @@ func (s *Service) createSnapshot(ctx context.Context, caller Caller, id, name st
 	}
 	snapshot, err := s.ownedSnapshot(ctx, caller, subject)
 	if err == nil {
-		snapshot, err = s.finishSnapshot(snapshot)
+		snapshot, err = s.finishSnapshot(s.outlast(ctx), snapshot)
 	}
 	return describeSnapshot(snapshot), err
 }
@@ -96,11 +96,11 @@ func (s *Service) branch(ctx context.Context, caller Caller, id, doing string, a
 
 // finishSnapshot may run for one snapshot in several places at once. One that fails
 // is deleted, unless it is a fork's, whose sandboxes are running from it.
-func (s *Service) finishSnapshot(snapshot store.Snapshot) (store.Snapshot, error) {
+func (s *Service) finishSnapshot(ctx context.Context, snapshot store.Snapshot) (_ store.Snapshot, err error) {
 	if snapshot.State == store.Stored {
 		return snapshot, nil
 	}
-	ctx := s.life
+	defer snapshotting.since(time.Now(), &err)
 	defer s.beat(snapshot.ID)()
 	key, err := s.snapshotKey(ctx, snapshot.Project)
 	if err == nil {
@@ -141,7 +141,7 @@ func (s *Service) takeSnapshots(ctx context.Context) error {
 	left, leftErr := s.store.AdoptSnapshots(ctx, interruptedAfter)
 	for _, snapshot := range append(due, left...) {
 		s.inBackground(snapshot.ID, func() {
-			if _, err := s.finishSnapshot(snapshot); err != nil {
+			if _, err := s.finishSnapshot(s.life, snapshot); err != nil {
 				s.log.Warn("a snapshot was not stored", "snapshot", snapshot.ID, "sandbox", snapshot.Sandbox.ID, "error", err)
 			}
 		})

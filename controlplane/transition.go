@@ -94,7 +94,7 @@ func (s *Service) pursue(ctx context.Context, row store.Sandbox, in intent, once
 			s.finishLater(next)
 			return next, nil
 		case err == nil:
-			return s.finish(next)
+			return s.finishFor(ctx, next)
 		}
 	}
 	return row, err
@@ -109,7 +109,7 @@ func (s *Service) join(ctx context.Context, seen store.Sandbox) (store.Sandbox, 
 	if err != nil {
 		return row, err
 	}
-	return s.finish(row)
+	return s.finishFor(ctx, row)
 }
 
 // await waits out a slow step. If its replica has died, the leader takes it over.
@@ -145,10 +145,14 @@ func judge(seen, row store.Sandbox) (store.Sandbox, error) {
 
 // finish takes a recorded step to its end, whatever becomes of the caller. It may run
 // for one step in several places at once.
-func (s *Service) finish(row store.Sandbox) (_ store.Sandbox, err error) {
+func (s *Service) finish(row store.Sandbox) (store.Sandbox, error) { return s.finishFor(s.life, row) }
+
+// finishFor is finish, under a request's id.
+func (s *Service) finishFor(request context.Context, row store.Sandbox) (_ store.Sandbox, err error) {
 	defer s.beat(row.ID)()
-	for ctx := s.life; ; {
+	for ctx := s.outlast(request); ; {
 		var next store.Sandbox
+		began := time.Now()
 		switch {
 		case row.State == api.StatePausing || row.State == api.StateWaking:
 			next, err = s.finishStep(ctx, row)
@@ -162,6 +166,9 @@ func (s *Service) finish(row store.Sandbox) (_ store.Sandbox, err error) {
 			return row, nil
 		default:
 			return row, notRunning(row)
+		}
+		if timing, timed := timingOf[row.State]; timed {
+			timing.since(began, &err)
 		}
 		if errors.Is(err, store.ErrConflict) {
 			if next, err = s.store.Sandbox(ctx, row.ID); err == nil {
@@ -205,7 +212,7 @@ func (s *Service) undo(ctx context.Context, row store.Sandbox, before api.State,
 	}
 	if undone.State.HasVM() {
 		// If the host is out of reach, the leader carries on with this.
-		_, _ = s.finish(undone)
+		_, _ = s.finishFor(ctx, undone)
 	}
 	return cause
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/yurt-sandbox/yurt/driver/nomadpb"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 // Serve answers Nomad until it stops the plugin, or with DirectFlag does without it. VMs keep running after that.
@@ -27,11 +28,11 @@ func Serve() {
 	// Jails need folders that their users can enter.
 	syscall.Umask(0o022)
 	if len(os.Args) == 3 && os.Args[1] == DirectFlag {
-		log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		log := requestlog.NewLogger(os.Stderr, nil)
 		log.Error("the driver cannot start", "error", serveDirect(os.Args[2], log))
 		os.Exit(1)
 	}
-	d := newDriver(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: forNomadsLog})))
+	d := newDriver(requestlog.NewLogger(os.Stderr, &slog.HandlerOptions{ReplaceAttr: forNomadsLog}))
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
 			ProtocolVersion:  2,

@@ -5,6 +5,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -23,7 +24,10 @@ import (
 	"github.com/yurt-sandbox/yurt/gateway/spool"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
@@ -40,9 +44,10 @@ type Config struct {
 	Identity mtls.Dir
 	Upstream upstream.Settings
 	// Vault has the gateway's own token, which can only have intermediates signed.
-	Vault  *vault.Client
-	Mounts vaultinject.Mounts
-	Log    *slog.Logger
+	Vault   *vault.Client
+	Mounts  vaultinject.Mounts
+	Monitor *monitor.Monitor
+	Log     *slog.Logger
 }
 
 // Run serves guests' egress, and relays the control plane's calls to their agents and ports.
@@ -72,7 +77,14 @@ func Run(ctx context.Context, config Config) error {
 	hostapi.RouteLeaser(mux, policies.lease)
 	hostapi.RouteGateway(mux, policies)
 	hostapi.RouteWatcher(mux, policies)
-	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), mux, config.Log)
+	config.Monitor.SetReadiness(func(context.Context) error {
+		if !policies.lease.held() {
+			return errors.New("it has no lease from the control plane, so its guests have no network")
+		}
+		return nil
+	})
+	handler := requestlog.Internal("gateway", metrics.Gateway, config.Log, mux)
+	return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), handler, config.Log)
 }
 
 func newServices(config Config) (services egress.Services, err error) {

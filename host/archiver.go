@@ -69,11 +69,11 @@ func (a *archiver) probe() error {
 }
 
 // explain words a failure of the store for a tenant. Its text goes to the log alone.
-func (a *archiver) explain(id string, err error) error {
+func (a *archiver) explain(ctx context.Context, id string, err error) error {
 	if err == nil || api.CodeOf(err) != "" {
 		return err
 	}
-	a.log.Warn("the snapshot store failed", "snapshot", id, "error", err)
+	a.log.WarnContext(ctx, "the snapshot store failed", "snapshot", id, "error", err)
 	damage, damaged := errors.AsType[*archive.ObjectError](err)
 	switch {
 	case a.life.Err() != nil:
@@ -113,10 +113,11 @@ func release(local archive.Local) { hostapi.Files(local.Files).Close() }
 
 func (a *archiver) Store(ctx context.Context, transfer hostapi.Transfer) (hostapi.Stored, error) {
 	stored, err := share(ctx, a, "store "+transfer.Snapshot, func() (hostapi.Stored, error) { return a.save(transfer) })
-	return stored, a.explain(transfer.Snapshot, err)
+	return stored, a.explain(ctx, transfer.Snapshot, err)
 }
 
 func (a *archiver) save(transfer hostapi.Transfer) (stored hostapi.Stored, err error) {
+	defer uploads.since(time.Now(), &err)
 	space, err := spaceOf(transfer)
 	if err = cmp.Or(err, a.probe()); err != nil {
 		return stored, err
@@ -140,6 +141,7 @@ func (a *archiver) save(transfer hostapi.Transfer) (stored hostapi.Stored, err e
 	if err != nil {
 		return stored, err
 	}
+	uploads.bytes.Add(float64(cost.Transferred))
 	stored = hostapi.Stored{Bytes: cost.Transferred, OwnBytes: manifest.OwnBytes(), Shared: strings.Fields(described.Template + " " + described.Base)}
 	if err := a.shelf.MarkStored(a.life, transfer.Snapshot); err != nil {
 		// The copy then stays on the host until the snapshot is deleted.
@@ -154,7 +156,8 @@ func (a *archiver) storeLineage(lineage hostapi.Lineage) (nearest archive.Local,
 		local, err := a.open(archive.Templates(), id)
 		if err == nil && local.Manifest == nil && local.Files.Disk != nil {
 			local.Manifest, err = share(a.life, a, "store "+id, func() (*archive.Manifest, error) {
-				manifest, _, err := a.store.Save(a.life, archive.Templates(), archive.Snapshot{ID: id, Files: local.Files, Parent: nearest})
+				manifest, cost, err := a.store.Save(a.life, archive.Templates(), archive.Snapshot{ID: id, Files: local.Files, Parent: nearest})
+				uploads.bytes.Add(float64(cost.Transferred))
 				return manifest, err
 			})
 		}
@@ -179,7 +182,7 @@ func (a *archiver) Purge(ctx context.Context, transfer hostapi.Transfer) error {
 			return hostapi.Stored{}, api.Problemf(api.CodeSnapshotNotFound, "snapshot %s has been deleted", transfer.Snapshot)
 		})
 	}
-	return a.explain(transfer.Snapshot, a.store.Delete(ctx, spaceName(transfer.Project), transfer.Snapshot))
+	return a.explain(ctx, transfer.Snapshot, a.store.Delete(ctx, spaceName(transfer.Project), transfer.Snapshot))
 }
 
 func (a *archiver) Collect(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/hostapi"
@@ -14,15 +15,16 @@ import (
 func (a *archiver) Fetch(ctx context.Context, transfer hostapi.Transfer) error {
 	key := fmt.Sprint("fetch ", transfer.Snapshot, transfer.DiskOnly, transfer.Replace)
 	_, err := share(ctx, a, key, func() (struct{}, error) { return struct{}{}, a.load(transfer) })
-	return a.explain(transfer.Snapshot, err)
+	return a.explain(ctx, transfer.Snapshot, err)
 }
 
-func (a *archiver) load(transfer hostapi.Transfer) error {
+func (a *archiver) load(transfer hostapi.Transfer) (err error) {
 	described, have, err := a.shelf.Lend(a.life, transfer.Snapshot)
 	have.Close()
 	if whole := have.Memory != nil || described.Class == ""; err == nil && !transfer.Replace && (whole || transfer.DiskOnly) {
 		return nil
 	}
+	defer fetches.since(time.Now(), &err)
 	space, err := spaceOf(transfer)
 	if err = cmp.Or(err, a.probe()); err != nil {
 		return err
@@ -50,7 +52,8 @@ func (a *archiver) load(transfer hostapi.Transfer) error {
 		files.Memory, files.State = nil, nil
 	}
 	// A copy that failed may have got its damage from these very files.
-	if _, err := a.store.Load(a.life, manifest, archive.Files(files), archive.LoadOptions{Near: near, TrustNear: !transfer.Replace}); err != nil {
+	cost, err := a.store.Load(a.life, manifest, archive.Files(files), archive.LoadOptions{Near: near, TrustNear: !transfer.Replace})
+	if fetches.bytes.Add(float64(cost.Transferred)); err != nil {
 		return err
 	}
 	return fromDriver(a.shelf.Admit(a.life, transfer.Snapshot, described, files))

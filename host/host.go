@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"path/filepath"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	"golang.org/x/sync/errgroup"
@@ -16,7 +17,10 @@ import (
 	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/host/archive"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 // Config is the host service's settings.
@@ -31,6 +35,7 @@ type Config struct {
 	// Consul is nil in direct mode, where the control plane asks the host instead.
 	Consul  *consul.Client
 	Storage Storage
+	Monitor *monitor.Monitor
 	Log     *slog.Logger
 }
 
@@ -56,18 +61,21 @@ func Run(ctx context.Context, config Config) error {
 		life: ctx, bucket: objects, store: archive.New(objects), slots: driver, log: config.Log,
 		shelf: hostapi.ShelfAt(filepath.Join(config.SocketDir, hostapi.ShelfSocket)),
 	})
+	expose(config.Monitor, driver, objects)
 	publisher := &publisher{config: config, address: address, driver: driver}
 	if config.Consul == nil {
 		hostapi.RouteAdmitter(routes, driver)
 		hostapi.RouteLister(routes, lister{publisher, driver})
 	} else {
+		metrics.Host.Dependency("consul", 10*time.Second, publisher.probe)
 		group.Go(func() error {
 			publisher.run(ctx)
 			return nil
 		})
 	}
 	group.Go(func() error {
-		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), routes, config.Log)
+		handler := requestlog.Internal("host", metrics.Host, config.Log, routes)
+		return httpserve.Serve(ctx, config.Address, config.Identity.Server(mtls.Control), handler, config.Log)
 	})
 	return group.Wait()
 }

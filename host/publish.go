@@ -99,6 +99,15 @@ func (p *publisher) publish(ctx context.Context, inventory hostapi.Inventory) er
 	return errors.Join(errs...)
 }
 
+// probe fails unless the agent answers, and knows of a leader.
+func (p *publisher) probe(ctx context.Context) error {
+	leader, err := p.config.Consul.Status().LeaderWithQueryOptions(new(consul.QueryOptions).WithContext(ctx))
+	if err == nil && leader == "" {
+		return errors.New("Consul has no leader")
+	}
+	return err
+}
+
 // adopt learns what an earlier process left registered, so that it can be removed.
 func (p *publisher) adopt(options *consul.QueryOptions) error {
 	registered, err := p.config.Consul.Agent().ServicesWithFilterOpts("", options)

@@ -122,6 +122,11 @@ job "yurt-control" {
       port "control" {
         static = 7400
       }
+
+      # The service registers this in Consul itself.
+      port "metrics" {
+        static = 7410
+      }
     }
 
     service {
@@ -129,10 +134,11 @@ job "yurt-control" {
       provider = "nomad"
       port     = "control"
 
+      # This holds back an update. It has no check_restart, since a restart mends no outage.
       check {
         type            = "http"
         protocol        = "https"
-        path            = "/healthz"
+        path            = "/readyz"
         tls_skip_verify = true
         interval        = "2s"
         timeout         = "2s"
@@ -161,10 +167,11 @@ job "yurt-control" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "control", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_control}"],
+          ["--metrics-listen", "${NOMAD_ADDR_metrics}"],
           ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--nomad-namespace", compact([var.slot_namespace, var.namespace])[0], "--nomad-node-pool", compact([var.slot_node_pool, var.node_pool])[0]],
           ["--api-certificate", "/secrets/tls/identity.pem", "--preview-url", var.preview_url, "--shutdown-delay", "15s"],
-          ["--own-ports", "4646,4647,4648,7400,7401,7402,8200,8201,8300,8301,8302,8500,8501"],
+          ["--own-ports", "4646,4647,4648,7400,7401,7402,7410,7411,7412,8200,8201,8300,8301,8302,8500,8501"],
           var.upstream_ca == "" ? [] : ["--upstream-ca", "/local/upstream-ca.pem"],
           var.control_args,
         )

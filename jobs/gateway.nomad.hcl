@@ -88,6 +88,11 @@ job "yurt-gateway" {
       port "gateway" {
         static = 7402
       }
+
+      # The host's service registers this in Consul.
+      port "metrics" {
+        static = 7412
+      }
     }
 
     # Only hosts have these, so the job needs no constraint.
@@ -122,9 +127,10 @@ job "yurt-gateway" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "gateway", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_gateway}"],
+          ["--metrics-listen", "${NOMAD_ADDR_metrics}"],
           ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--data-dir", "/var/lib/yurt-gateway"],
-          ["--own-ports", "4646,4647,4648,7400,7401,7402,8200,8201,8300,8301,8302,8500,8501"],
+          ["--own-ports", "4646,4647,4648,7400,7401,7402,7410,7411,7412,8200,8201,8300,8301,8302,8500,8501"],
           var.upstream_ca == "" ? [] : ["--upstream-ca", "/local/upstream-ca.pem"],
           var.gateway_args,
         )

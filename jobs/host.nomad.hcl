@@ -115,6 +115,11 @@ job "yurt-host" {
       port "host" {
         static = 7401
       }
+
+      # The service registers this in Consul itself, and the gateway's too.
+      port "metrics" {
+        static = 7411
+      }
     }
 
     # Only hosts have this, so the job needs no constraint.
@@ -144,6 +149,7 @@ job "yurt-host" {
         command = var.archive_url == "" ? "/usr/lib/yurt/yurt" : "local/yurt/yurt"
         args = concat(
           ["serve", "host", "--name", "${node.unique.name}", "--listen", "${NOMAD_ADDR_host}"],
+          ["--metrics-listen", "${NOMAD_ADDR_metrics}", "--gateway-metrics", "${NOMAD_IP_metrics}:7412"],
           ["--workload-identity", "/secrets/nomad_login.jwt", "--tls-dir", "/secrets/tls"],
           ["--gateway", "${NOMAD_IP_host}:7402", "--storage", var.storage, "--s3-endpoint", var.s3_endpoint, "--s3-region", var.s3_region],
           var.s3_instance_role ? ["--s3-instance-role"] : [],

@@ -11,6 +11,7 @@ import (
 	"net/http"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/requestid"
 )
 
 const (
@@ -172,6 +173,7 @@ func post(ctx context.Context, client *http.Client, url string, body []byte) (io
 	}
 	// Every call is repeatable, and this lets net/http retry on a stale connection.
 	request.Header["Idempotency-Key"] = nil
+	requestid.Of(ctx).Write(request.Header)
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err

@@ -34,9 +34,10 @@ type Node struct {
 
 // Watcher holds the last that Nomad said of its nodes.
 type Watcher struct {
-	nomad *nomad.Client
-	log   *slog.Logger
-	nodes atomic.Pointer[[]Node]
+	nomad   *nomad.Client
+	log     *slog.Logger
+	nodes   atomic.Pointer[[]Node]
+	inTouch atomic.Bool
 }
 
 // NewWatcher returns a Watcher that is empty until Watch fills it.
@@ -52,12 +53,15 @@ func (w *Watcher) Nodes() []Node {
 	return nil
 }
 
+// InTouch reports whether Nomad answered the last time that it was asked.
+func (w *Watcher) InTouch() bool { return w.inTouch.Load() }
+
 // Watch follows Nomad until ctx ends, and gives tell the names of the hosts that are draining.
 func (w *Watcher) Watch(ctx context.Context, tell func(draining map[string]bool)) {
 	var index uint64
 	for failing := false; ; {
 		nodes, next, err := w.list(ctx, index)
-		if err == nil {
+		if w.inTouch.Store(err == nil); err == nil {
 			draining := map[string]bool{}
 			for _, node := range nodes {
 				if node.Draining {

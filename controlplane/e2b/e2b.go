@@ -10,7 +10,9 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/e2b/envd"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 type server struct {
@@ -44,9 +46,17 @@ func Routes() []string {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if _, pattern := s.mux.Handler(r); pattern == "" && !fromSDK(r) {
+	_, pattern := s.mux.Handler(r)
+	if pattern == "" && !fromSDK(r) {
 		s.others.ServeHTTP(w, r)
-	} else if edge.Begin(w); pattern == "" {
+		return
+	}
+	if envd.IsRoutine(r.URL.Path) {
+		r = r.WithContext(requestlog.Routine(r.Context()))
+	}
+	requestlog.NoteAPI(r.Context(), "e2b")
+	defer requestlog.NoteRoute(r)
+	if edge.Begin(w); pattern == "" {
 		s.refuse(w, r, api.Problemf(api.CodeInvalidRequest, "Yurt does not support E2B's route %.16s %.200s", r.Method, r.URL.Path))
 	} else if err := s.redeemSignature(r); err != nil {
 		s.refuseSignature(w, r, err)
@@ -60,7 +70,7 @@ const keyHeader = "X-Api-Key"
 // fromSDK needs more than the header, which a gateway in front of Yurt may want for a key of its own.
 func fromSDK(r *http.Request) bool {
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	return r.Header.Get(keyHeader) != "" && !slices.Contains([]string{"api", "healthz", "mcp"}, first)
+	return r.Header.Get(keyHeader) != "" && !slices.Contains([]string{"api", "mcp", "metrics"}, first)
 }
 
 // call is a request that has been let in.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 // These keys of a sandbox's metadata stand in for options that the SDKs lack.
@@ -77,6 +78,7 @@ func (s *server) createWithEgress(ctx context.Context, c call, create api.Create
 		return api.Sandbox{}, err
 	}
 	sandbox, err := s.service.CreateTranslated(ctx, c.caller, create, translated)
+	requestlog.NoteSandbox(ctx, sandbox.ID)
 	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Code == api.CodeCredentialNotFound {
 		// The SDKs take a create's 404 for a missing template.
 		err = invalid("the metadata %s: %s", credentialsKey, problem.Detail)

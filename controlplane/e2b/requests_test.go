@@ -73,7 +73,7 @@ func TestABadFilterIsRefused(t *testing.T) {
 func TestYurtsOwnRoutesTakeRequestsWithAKeyHeader(t *testing.T) {
 	others := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	handler := Handler(nil, controlplane.PreviewDomain{}, others, nil)
-	for path, status := range map[string]int{"/api/v1/sandboxes": http.StatusTeapot, "/healthz": http.StatusTeapot, "/mcp": http.StatusTeapot, "/api-keys": http.StatusBadRequest} {
+	for path, status := range map[string]int{"/api/v1/sandboxes": http.StatusTeapot, "/metrics": http.StatusTeapot, "/mcp": http.StatusTeapot, "/api-keys": http.StatusBadRequest} {
 		r, w := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
 		r.Header.Set(keyHeader, "a gateway's")
 		handler.ServeHTTP(w, r)

@@ -5,7 +5,6 @@ package edge
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -15,14 +14,16 @@ import (
 	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/requestid"
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
-const requestIDHeader = "X-Request-Id"
-
-// Begin gives a request its id, which the answer and the log both show.
+// Begin starts an answer. It has the id that the log shows, or a new one if the request is not logged.
 func Begin(w http.ResponseWriter) {
-	w.Header().Set(requestIDHeader, strings.ToLower(rand.Text()[:16]))
+	if w.Header().Get(requestid.Header) == "" {
+		w.Header().Set(requestid.Header, requestlog.NewID())
+	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 }
 
@@ -51,7 +52,8 @@ func Problem(ctx context.Context, header http.Header, log *slog.Logger, err erro
 		known = api.Problemf(api.CodeInternal, "the control plane failed; its log has the cause under this request's id")
 	}
 	problem := *known
-	problem.RequestID = header.Get(requestIDHeader)
+	problem.RequestID = header.Get(requestid.Header)
+	requestlog.NoteRefusal(ctx, problem.Code)
 	if problem.Status >= http.StatusInternalServerError && ctx.Err() == nil {
 		log.Warn("a request failed", "request_id", problem.RequestID, "code", problem.Code, "error", err)
 	}

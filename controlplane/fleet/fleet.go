@@ -115,6 +115,13 @@ func (f *Fleet) publish() {
 // Loaded reports whether anything is known of the hosts.
 func (f *Fleet) Loaded() bool { return f.loaded.Load() }
 
+// InTouch reports whether the directory is answering.
+func (f *Fleet) InTouch() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.heard.listed != nil && !f.heard.blind
+}
+
 // EachHost runs work for each host until ctx ends. Its context ends when the host leaves, and
 // it is run anew when anything else is said of the host, such as that it is well again.
 func (f *Fleet) EachHost(ctx context.Context, work func(context.Context, Host)) {

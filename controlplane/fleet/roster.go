@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -108,6 +109,9 @@ func (r *Roster) add(host Host) {
 	r.Hosts, r.Names = append(r.Hosts, host), append(r.Names, host.Name)
 	r.LargestMB, r.SharedStore = max(r.LargestMB, host.MemoryMB), r.SharedStore && host.SharedStore
 }
+
+// All includes the hosts that are lost.
+func (r *Roster) All() iter.Seq[Host] { return maps.Values(r.byName) }
 
 func sameListing(a, b hostapi.Listing) bool {
 	return a.Address == b.Address && maps.Equal(a.Meta, b.Meta) && slices.Equal(a.Tags, b.Tags)

@@ -30,7 +30,7 @@ func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 		defer func() {
 			if cause := recover(); cause != nil {
 				if cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic's value, and never wrapped.
-					p.log.Error("a handler panicked", "path", r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
+					p.log.ErrorContext(ctx, "a handler panicked", "path", r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
 				}
 				w.WriteHeader(http.StatusInternalServerError)
 				writer.CloseWithError(io.ErrUnexpectedEOF)

@@ -15,6 +15,8 @@ import (
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
 	"github.com/yurt-sandbox/yurt/internal/mcptools"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 const (
@@ -41,6 +43,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	edge.Begin(w)
+	requestlog.NoteAPI(r.Context(), "mcp")
+	requestlog.NoteOperation(r.Context(), "message")
 	if err := s.serve(w, r); err != nil {
 		problem := edge.Problem(r.Context(), w.Header(), s.log, err)
 		if problem.Code == api.CodeUnauthorized {
@@ -92,7 +96,7 @@ func (s *server) tools(admission controlplane.Admission, key string, r *http.Req
 	}
 	return mcptools.New(admission.Context, mcptools.Config{
 		Settings: settings, Key: api.Key{ID: admission.Caller.KeyID, Sandbox: admission.Caller.Sandbox}, Log: s.log,
-		Client: &api.Client{URL: "http://localhost", Key: key, HTTP: &http.Client{Transport: inProcess{s.rest, s.log}}},
+		Client: &api.Client{URL: "http://localhost", Key: key, HTTP: &http.Client{Transport: inProcess{requestlog.Public(metrics.Control, s.log, s.rest), s.log}}},
 	})
 }
 

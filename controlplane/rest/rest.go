@@ -16,6 +16,8 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 	"github.com/yurt-sandbox/yurt/internal/strictjson"
 	"github.com/yurt-sandbox/yurt/internal/version"
 )
@@ -52,7 +54,7 @@ var strictFormat = huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarsha
 	return strictjson.CheckUnique(body)
 }}
 
-// Handler serves the API, its OpenAPI document and /healthz.
+// Handler serves the API, its OpenAPI document and /metrics.
 func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	config := huma.DefaultConfig("Yurt", version.Number)
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
@@ -65,7 +67,7 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 
 	s := &server{service: service, log: log, mux: http.NewServeMux()}
 	s.api = humago.NewWithPrefix(s.mux, prefix, config)
-	s.api.UseMiddleware(s.admit)
+	s.api.UseMiddleware(noteOperation, s.admit)
 	s.routeSandboxes()
 	s.routeLifecycle()
 	s.routeSnapshots()
@@ -89,22 +91,18 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	if err != nil {
 		panic(err)
 	}
-	s.mux.HandleFunc("GET "+prefix+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+	s.mux.HandleFunc("GET "+prefix+"/openapi.json", func(w http.ResponseWriter, r *http.Request) {
+		requestlog.NoteOperation(r.Context(), "getOpenAPI")
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(document)
 	})
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if err := service.Ready(r.Context()); err != nil {
-			writeProblem(r.Context(), err)
-			return
-		}
-		_, _ = w.Write([]byte("ok\n"))
-	})
+	s.mux.HandleFunc("GET "+monitor.MetricsPath, s.serveMetrics)
 	return s
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	edge.Begin(w)
+	requestlog.NoteAPI(r.Context(), "rest")
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, &exchange{w: w, log: s.log}))
 	if _, pattern := s.mux.Handler(r); pattern == "" {
 		writeProblem(r.Context(), s.noRoute(w, r))
@@ -143,6 +141,9 @@ func route[In, Out any](s *server, op huma.Operation, handle func(context.Contex
 		out, err := handle(ctx, e.caller, in)
 		if err != nil {
 			return nil, e.problem(ctx, err)
+		}
+		if made, ok := any(out).(*lifecycleOutput); ok && made != nil {
+			requestlog.NoteSandbox(ctx, made.Body.ID)
 		}
 		return out, nil
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 // Two of the reasons that Ended gives.
@@ -120,6 +121,9 @@ func (s *Store) admitHash(ctx context.Context, hash []byte, meter Meter) (Identi
 		FROM found, spend_request(ARRAY[id, 'project ' || project, 'organisation ' || org, 'admins ' || org],
 			CASE WHEN $2 AND ended = '' THEN rates END, ARRAY[1, share, share, 1])`,
 		hash, meter != Unmetered, meter == Administration, administrationPerMinute)
+	// Here, so that the log says whose key was refused too.
+	requestlog.NoteCaller(ctx, int64(row.Project), row.KeyID)
+	requestlog.NoteSandbox(ctx, row.Sandbox)
 	switch {
 	case err != nil:
 		return Identity{}, err

@@ -40,6 +40,8 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); lead(term) }()
 	defer func() { end(); <-stopped }()
+	s.leading.Store(true)
+	defer s.leading.Store(false)
 	for due := time.Now().Add(leaderCheck); ; {
 		wait, cancel := context.WithDeadline(ctx, due)
 		_, err := conn.WaitForNotification(wait)
@@ -58,6 +60,9 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 		}
 	}
 }
+
+// Leading reports whether a call of Lead holds the lock.
+func (s *Store) Leading() bool { return s.leading.Load() }
 
 // Nudge tells the leader that there is work, sooner than it would look.
 func (s *Store) Nudge(ctx context.Context) error { return s.exec(ctx, `NOTIFY `+leaderChannel) }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -55,7 +56,10 @@ var impatientDialer = &net.Dialer{
 }
 
 // Store is a pool of connections to a migrated database.
-type Store struct{ db *pgxpool.Pool }
+type Store struct {
+	db      *pgxpool.Pool
+	leading atomic.Bool
+}
 
 // Open connects and applies any pending migration. Replicas may do so at once.
 func Open(ctx context.Context, url string) (*Store, error) { return open(ctx, url, false) }
@@ -87,7 +91,7 @@ func open(ctx context.Context, url string, warm bool) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("migrate the database: %w", err)
 	}
-	return &Store{db}, nil
+	return &Store{db: db}, nil
 }
 
 func migrate(ctx context.Context, db *pgxpool.Pool) error {

@@ -26,7 +26,7 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 		return hostapi.Slot{}, api.Problemf(api.CodeInvalidRequest, "a claim needs a sandbox and a pool")
 	}
 	// A caller that hangs up must not cost the slot, which a retry will ask for.
-	ctx = context.WithoutCancel(ctx)
+	ctx, began := context.WithoutCancel(ctx), time.Now()
 	if err := m.supersede(ctx, claim); err != nil {
 		return hostapi.Slot{}, err
 	}
@@ -40,6 +40,7 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 			return hostapi.Slot{}, err
 		}
 		if err = s.assume(ctx, claim); err == nil {
+			timeClaim(claim, began)
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			return s.describe(), nil
@@ -48,7 +49,8 @@ func (m *Manager) Claim(ctx context.Context, claim hostapi.Claim) (hostapi.Slot,
 			// An earlier answer may have got through, so this VM may hold work.
 			return hostapi.Slot{}, api.Problemf(api.CodeStartFailed, "the sandbox's VM did not come up: %v", err)
 		}
-		m.config.Log.Warn("a warm slot failed its claim", "slot", s.ID, "error", err)
+		failedClaims.Inc()
+		m.config.Log.WarnContext(ctx, "a warm slot failed its claim", "slot", s.ID, "error", err)
 		s.End(Exit{Reason: "the VM failed when it was claimed: " + err.Error(), Fault: true})
 		if err := s.remove(); err != nil {
 			return hostapi.Slot{}, err

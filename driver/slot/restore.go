@@ -115,8 +115,10 @@ func (s *Slot) replaceVM(ctx context.Context, snapshot string, captured bool, vo
 			return err
 		}
 	}
+	began := time.Now()
 	vm, err := machine.Start(ctx, s.manager.hypervisor, spec, s.Cgroup())
 	if err == nil {
+		snapshotRestores.Observe(time.Since(began).Seconds())
 		s.vm.Store(vm)
 		s.stir()
 	}

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
 
 // Sockets says where the host's unprivileged services reach the manager.
@@ -40,11 +43,17 @@ func (m *Manager) Serve(sockets Sockets) error {
 		return errors.Join(err, slots.Close(), handoff.Close())
 	}
 	routes := hostapi.Handler(m)
+	hostapi.RoutePing(routes)
+	metrics.Driver.OnScrape(m.report)
+	watched := monitor.New(metrics.Driver)
+	watched.SetReadiness(m.ready)
+	routes.Handle("GET /", watched)
 	if sockets.Route != nil {
 		sockets.Route(routes)
 	}
 	go func() {
-		server := http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+		// The host service logs each call. A line here could block on a Nomad client that has stalled.
+		server := http.Server{Handler: requestlog.Follow(routes), ReadHeaderTimeout: 10 * time.Second}
 		m.config.Log.Error("the slots socket has failed", "error", server.Serve(slots))
 	}()
 	go m.accept(handoff, func(conn *net.UnixConn) { hostapi.ServeHandoff(conn, m) })

@@ -55,6 +55,9 @@ func (m *Manager) Start(ctx context.Context, spec Spec, report func(string)) (*S
 		if full := m.requireSpace(0); api.CodeOf(full) == api.CodeDiskFull {
 			err = full
 		}
+		if ctx.Err() == nil {
+			failedStarts.Inc()
+		}
 		return nil, s.abandon(disk.Explain(err))
 	}
 	m.update(func() { close(s.ready) })
@@ -118,10 +121,12 @@ func (s *Slot) restore(ctx context.Context, base string) error {
 	if err := cloneDisk(filepath.Join(base, vmm.DiskFile), spec); err != nil {
 		return err
 	}
+	began := time.Now()
 	vm, err := machine.Start(ctx, s.manager.hypervisor, spec, s.Cgroup())
 	if err != nil {
 		return err
 	}
+	baseRestores.Observe(time.Since(began).Seconds())
 	s.vm.Store(vm)
 	if s.Pool == "" {
 		return identify(ctx, vm, s.ID, s.MachineID, nil)

@@ -111,7 +111,7 @@ func (c *cluster) dialling(choose func() *machine) *http.Client {
 func (c *cluster) healthy(ctx context.Context, m *machine) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://api.test/healthz", nil)
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://api.test/readyz", nil)
 	response, err := c.replica(m).Do(request)
 	if err != nil {
 		return err

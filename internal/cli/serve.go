@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,8 @@ import (
 	"github.com/yurt-sandbox/yurt/gateway"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/host"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
@@ -25,6 +26,7 @@ const heapFloor = 16 << 20
 // environment, since a command line is public.
 type serviceFlags struct {
 	identityFlags
+	monitorFlags
 	listen, socketDir, gateway, dataDir string
 	mounts                              vaultinject.Mounts
 	ownPorts                            []uint
@@ -41,19 +43,22 @@ func serve() *cobra.Command {
 			ctx, stop := untilInterrupted(command)
 			defer stop()
 			defer runtime.KeepAlive(make([]byte, heapFloor))
-			log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 			if err := errors.Join(f.mounts.Check(), f.control.check()); err != nil {
 				return err
 			}
-			settings, err := f.assume(ctx, role, log)
-			if err != nil {
-				return err
-			}
-			f.control.certificate = cmp.Or(settings.APICertificate, f.control.certificate)
-			return run(ctx, log)
+			return f.monitored(ctx, role, func(ctx context.Context, log *slog.Logger) error {
+				f.monitor.Await("its token and certificate from Vault")
+				settings, err := f.assume(ctx, role, log)
+				if err != nil {
+					return err
+				}
+				f.control.certificate = cmp.Or(settings.APICertificate, f.control.certificate)
+				return run(ctx, log)
+			})
 		}}
 		required(command, &f.listen, "listen", "the IP and port to listen on")
-		f.addTo(command)
+		f.identityFlags.addTo(command)
+		f.monitorFlags.addTo(command)
 		return command
 	}
 	control := service(mtls.Control, "Run the control plane; it reads YURT_DATABASE_URL, NOMAD_*, CONSUL_HTTP_* and VAULT_*", f.runControl)
@@ -74,6 +79,7 @@ func serve() *cobra.Command {
 	_ = hostService.MarkFlagRequired("storage")
 	_ = hostService.MarkFlagRequired("name")
 	required(hostService, &f.gateway, "gateway", "the address of this host's gateway")
+	addAddressFlag(hostService, &f.gatewayMetricsAt, "gateway-metrics", "that gateway's --metrics-listen, as `IP:PORT`, to register in Consul")
 
 	command := &cobra.Command{Use: "serve", Short: "Run one of Yurt's services"}
 	f.cluster = addClusterFlags(control, hostService)
@@ -87,7 +93,8 @@ func required(command *cobra.Command, into *string, name, usage string) {
 }
 
 func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) (err error) {
-	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: f.Dir, Vault: f.Vault, Mounts: f.mounts, Log: log}
+	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: f.Dir, Vault: f.Vault, Mounts: f.mounts, Monitor: f.monitor, Log: log}
+	monitor.WatchVault(metrics.Gateway, f.Vault)
 	if config.Upstream, err = f.upstream(f.egress); err != nil {
 		return err
 	}
@@ -98,16 +105,27 @@ func (f *serviceFlags) upstream(flags *egressFlags) (settings upstream.Settings,
 	for _, port := range f.ownPorts {
 		settings.OwnPorts = append(settings.OwnPorts, uint16(port))
 	}
+	if f.metricsAt.IsValid() {
+		settings.OwnPorts = append(settings.OwnPorts, f.metricsAt.Port())
+	}
 	err = flags.apply(&settings)
 	return settings, err
 }
 
 func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
 	config := host.Config{
-		Name: f.Host, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: f.Dir, Storage: f.storage.Storage, Log: log,
+		Name: f.Host, Address: f.listen, Gateway: f.gateway, SocketDir: f.socketDir, Identity: f.Dir, Storage: f.storage.Storage,
+		Monitor: f.monitor, Log: log,
 	}
 	if err := f.cluster.joinHost(&config); err != nil {
 		return err
 	}
+	// The gateway parses hostile traffic, and so has no token for Consul.
+	unlist, err := f.advertise(ctx, log, monitor.Target{Part: "host", Address: f.metricsAt},
+		monitor.Target{Part: "driver", Address: f.metricsAt, Prefix: host.DriverPrefix}, monitor.Target{Part: "gateway", Address: f.gatewayMetricsAt})
+	if err != nil {
+		return err
+	}
+	defer unlist()
 	return host.Run(ctx, config)
 }

@@ -17,12 +17,15 @@ import (
 
 	"github.com/yurt-sandbox/yurt/controlplane"
 	"github.com/yurt-sandbox/yurt/controlplane/e2b"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 	"github.com/yurt-sandbox/yurt/controlplane/mcp"
 	"github.com/yurt-sandbox/yurt/controlplane/preview"
 	"github.com/yurt-sandbox/yurt/controlplane/rest"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
+	"github.com/yurt-sandbox/yurt/internal/metrics"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
@@ -42,7 +45,7 @@ func (f *controlFlags) addTo(command *cobra.Command) {
 	flags.StringVar(&f.certificate, "api-certificate", "", "serve HTTPS, with the PEM chain and key in this file, which may be replaced at any time")
 	flags.DurationVar(&f.lease, "lease", controlplane.DefaultLease, "how long a host that is cut off goes on carrying its guests' traffic")
 	flags.DurationVar(&f.silence, "host-silence", controlplane.DefaultHostSilence, "how long a host may go unheard before its sandboxes have failed")
-	flags.DurationVar(&f.farewell, "shutdown-delay", 0, "how long to fail /healthz and serve on, after a signal to stop")
+	flags.DurationVar(&f.farewell, "shutdown-delay", 0, "how long to fail /readyz and serve on, after a signal to stop")
 }
 
 func (f *controlFlags) check() error {
@@ -110,6 +113,12 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	if err != nil {
 		return fmt.Errorf("--api-certificate: %w", err)
 	}
+	unlist, err := f.advertise(interrupted, log, monitor.Target{Part: "control", Address: f.metricsAt})
+	if err != nil {
+		return err
+	}
+	defer unlist()
+	f.monitor.Await("PostgreSQL, and its migrations")
 	if config.Store, err = store.OpenWarm(interrupted, url); err != nil {
 		return err
 	}
@@ -121,6 +130,9 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	defer stop()
 	service := controlplane.New(life, config)
 	background.Go(service.Run)
+	service.ReportTo(metrics.Control)
+	monitor.WatchVault(metrics.Control, f.Vault)
+	f.monitor.SetReadiness(service.Ready)
 	context.AfterFunc(interrupted, func() {
 		service.Retire()
 		time.AfterFunc(f.control.farewell, stop)
@@ -130,5 +142,6 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	handler := rest.Handler(service, log)
 	handler = mcp.Handler(service, handler, log)
 	handler = e2b.Handler(service, config.Previews, handler, log)
+	handler = edge.Observe(service, handler, log)
 	return httpserve.Serve(life, f.listen, tlsConfig, preview.Handler(service, config.Previews, handler, log), log)
 }

@@ -23,6 +23,18 @@ const (
 
 // Serve answers at address until ctx ends. With no tlsConfig it speaks cleartext.
 func Serve(ctx context.Context, address string, tlsConfig *tls.Config, handler http.Handler, log *slog.Logger) error {
+	listener, err := Listen(ctx, address)
+	if err != nil {
+		return err
+	}
+	if tlsConfig != nil {
+		listener = tls.NewListener(listener, tlsConfig)
+	}
+	return ServeOn(ctx, listener, handler, log)
+}
+
+// Listen is the first half of Serve.
+func Listen(ctx context.Context, address string) (net.Listener, error) {
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes)
@@ -30,13 +42,11 @@ func Serve(ctx context.Context, address string, tlsConfig *tls.Config, handler h
 	}}
 	// Multipath sockets do not pass that option on to their connections.
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(ctx, "tcp", address)
-	if err != nil {
-		return err
-	}
-	if tlsConfig != nil {
-		listener = tls.NewListener(listener, tlsConfig)
-	}
+	return config.Listen(ctx, "tcp", address)
+}
+
+// ServeOn is the second half.
+func ServeOn(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 30 * time.Second,
@@ -44,7 +54,7 @@ func Serve(ctx context.Context, address string, tlsConfig *tls.Config, handler h
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
-	log.Info("listening", "address", address)
+	log.Info("listening", "address", listener.Addr().String())
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

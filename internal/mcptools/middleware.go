@@ -18,7 +18,7 @@ func (s *server) survive(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (result mcp.Result, err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				s.log.Error("an MCP call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
+				s.log.ErrorContext(ctx, "an MCP call panicked", "method", method, "cause", cause, "stack", string(debug.Stack()))
 				result, err = nil, errors.New("the call failed; the server's log has the cause")
 			}
 		}()

@@ -13,7 +13,7 @@ import (
 	"github.com/yurt-sandbox/yurt/terraform/platform/policies"
 )
 
-var consulPolicies = map[string]string{Control: policies.ConsulReader, operatorTokenHolder: policies.ConsulReader, Host: policies.ConsulHost}
+var consulPolicies = map[string]string{Control: policies.ConsulControl, operatorTokenHolder: policies.ConsulReader, Host: policies.ConsulHost}
 
 func (l *launch) startConsul(ctx context.Context) error {
 	modern, err := consulHasGRPCTLS(ctx)

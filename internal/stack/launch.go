@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"sync"
@@ -37,6 +38,7 @@ type launch struct {
 	yurtDigest, driverDigest string
 	egress                   upstream.Settings
 	storage                  host.Storage
+	logLevel                 slog.Level
 	dropInterpreter          bool
 	began                    time.Time
 	progress                 io.Writer

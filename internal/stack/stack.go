@@ -143,10 +143,13 @@ const (
 	portConsulRPC
 	portConsulSerf
 	portVault
+	portControlMetrics
+	portHostMetrics
+	portGatewayMetrics
 	portCount
 )
 
-var portOwners = [portCount]string{Control, Host, Gateway, NomadServer, NomadServer, NomadServer, NomadClient, Consul, Consul, Consul, Vault}
+var portOwners = [portCount]string{Control, Host, Gateway, NomadServer, NomadServer, NomadServer, NomadClient, Consul, Consul, Consul, Vault, Control, Host, Gateway}
 
 func (s *Stack) port(p port) int { return firstPort + s.Block*portsPerBlock + int(p) }
 

@@ -17,6 +17,8 @@ type Process struct {
 	PID      int    `json:"pid,omitempty"`
 	Restarts int    `json:"restarts"`
 	Log      string `json:"log"`
+	// Metrics is a URL, for those of Yurt's own.
+	Metrics string `json:"metrics,omitempty"`
 }
 
 // Status is the state of a stack.
@@ -42,7 +44,7 @@ func (s *Stack) Status(ctx context.Context) Status {
 	status := Status{Dir: s.Dir, URL: s.url(portAPI), Pools: []api.Pool{}, Problems: []string{}}
 	for _, name := range append([]string{Supervisor}, s.services()...) {
 		record, alive := s.dirs().Lookup(name)
-		process := Process{Name: name, Running: alive, Restarts: max(0, record.Starts-1), Log: s.dirs().LogPath(name)}
+		process := Process{Name: name, Running: alive, Restarts: max(0, record.Starts-1), Log: s.dirs().LogPath(name), Metrics: s.MetricsURL(name)}
 		if alive {
 			process.PID = record.Process.PID
 		} else {
@@ -76,7 +78,7 @@ func (s *Stack) Status(ctx context.Context) Status {
 // askNomad also lists the driver's process, which is not the supervisor's.
 func (s *Stack) askNomad(ctx context.Context, status *Status) error {
 	pid, _ := s.VMs().ManagerPID()
-	status.Processes = append(status.Processes, Process{Name: Driver, PID: pid, Running: pid != 0, Log: s.dirs().LogPath(NomadClient)})
+	status.Processes = append(status.Processes, Process{Name: Driver, PID: pid, Running: pid != 0, Log: s.dirs().LogPath(NomadClient), Metrics: s.MetricsURL(Driver)})
 	access, err := s.Access()
 	if err != nil {
 		return err

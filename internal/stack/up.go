@@ -61,6 +61,10 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	if err := requireOwnOrEmpty(options.Dir); err != nil {
 		return nil, err
 	}
+	level, err := logLevel()
+	if err != nil {
+		return nil, err
+	}
 	lock, err := lockDir(ctx, options.Dir)
 	if err != nil {
 		return nil, err
@@ -87,7 +91,7 @@ func Up(ctx context.Context, options Options) (*Stack, error) {
 	}
 
 	l := newLaunch(s, options.Progress)
-	l.dropInterpreter = s.NoInterpreter && options.Interpreter != nil
+	l.dropInterpreter, l.logLevel = s.NoInterpreter && options.Interpreter != nil, level
 	if err := l.prepare(ctx, options.BinDir); err != nil {
 		return nil, err
 	}

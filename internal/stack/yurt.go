@@ -51,6 +51,7 @@ func (l *launch) startYurt(ctx context.Context) error {
 		consulAs := func(holder string) []string {
 			return []string{"CONSUL_HTTP_ADDR=" + l.url(portConsul), "CONSUL_HTTP_TOKEN=" + l.secrets.get(consulTokenPrefix+holder)}
 		}
+		host.Argv = append(host.Argv, "--gateway-metrics", l.address(portGatewayMetrics))
 		host.Env = append(host.Env, consulAs(Host)...)
 		controlEnv = append(consulAs(Control), "NOMAD_ADDR="+l.url(portNomad), "NOMAD_TOKEN="+l.secrets.get(nomadTokenPrefix+Control))
 	}
@@ -67,7 +68,10 @@ func (l *launch) startYurt(ctx context.Context) error {
 		name, address := string(service.role), l.Address(service.role)
 		err := l.run(ctx, supervisor.Service{
 			Name: name, UID: l.uid(name), GID: l.uid(name), Env: service.env, Inputs: l.yurtDigest + service.inputs,
-			Argv: append([]string{l.shared("bin", "yurt"), "serve", name, "--listen", address, "--tls-dir", string(l.Identity(service.role))}, service.args...),
+			Argv: append([]string{
+				l.shared("bin", "yurt"), "serve", name, "--listen", address, "--tls-dir", string(l.Identity(service.role)),
+				"--metrics-listen", l.address(monitorPorts[name]), "--log-level", l.logLevel.String(),
+			}, service.args...),
 		}, func(ctx context.Context) error {
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 			if err != nil {

@@ -27,7 +27,7 @@ resource "aws_lb_target_group" "api" {
   # A replica that is stopping fails this, and serves on for 15 s.
   health_check {
     protocol            = "HTTPS"
-    path                = "/healthz"
+    path                = "/readyz"
     interval            = 5
     timeout             = 2
     healthy_threshold   = 2

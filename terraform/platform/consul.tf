@@ -1,8 +1,8 @@
 resource "consul_acl_policy" "service" {
-  for_each = { control = "reader", host = "host" }
+  for_each = toset(["control", "host"])
 
   name  = "yurt-${each.key}"
-  rules = file("${path.module}/policies/consul-${each.value}.hcl")
+  rules = file("${path.module}/policies/consul-${each.key}.hcl")
 }
 
 resource "consul_acl_token" "service" {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -25,6 +26,15 @@ const (
 
 // Patterns are what a mux must pass to the Handler.
 var Patterns = []string{"/health", "/files", "/files/compose", "/envs", processService, filesystemService}
+
+// routine are the calls that an SDK polls with, or makes at each keystroke.
+var routine = []string{
+	processService + "List", processService + "SendInput", processService + "Update",
+	filesystemService + "Stat", filesystemService + "ListDir", filesystemService + "GetWatcherEvents",
+}
+
+// IsRoutine reports whether the success of a POST to path is as little news as that of a GET.
+func IsRoutine(path string) bool { return slices.Contains(routine, path) }
 
 type server struct {
 	service *controlplane.Service

@@ -1,4 +1,4 @@
-# The control plane watches hosts and their pools.
+# To see hosts, their pools and what there is to scrape.
 
 node_prefix "" {
   policy = "read"

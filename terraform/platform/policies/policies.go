@@ -10,8 +10,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// Consul's rules for the control plane, and for a host's service.
+// Consul's rules for the control plane, for a host's service, and for those who only look.
 var (
+	//go:embed consul-control.hcl
+	ConsulControl string
 	//go:embed consul-reader.hcl
 	ConsulReader string
 	//go:embed consul-host.hcl
