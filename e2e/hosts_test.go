@@ -43,6 +43,7 @@ func startSecondHost(t *testing.T) {
 		local.Root+"/run", dirs.Run, local.Root+"/certs", dir+"/certs", local.Root+"/data", dir+"/data", local.Root+"/conf/nomad-client", dir+"/nomad-client",
 		string(local.VMs()), vms, local.Root, local.Root, string(local.Cgroup()), string(group), fmt.Sprint(local.FirstUID()), fmt.Sprint(local.FirstUID()+10_000),
 		local.Address(mtls.Host), "127.0.0.1:11001", local.Address(mtls.Gateway), "127.0.0.1:11002",
+		metricsAddress(t, stack.Host), "127.0.0.1:11004", metricsAddress(t, stack.Gateway), "127.0.0.1:11005",
 	)
 
 	var config map[string]any

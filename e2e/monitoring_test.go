@@ -28,6 +28,10 @@ func scrapeAll(t testing.TB) map[string]monitortest.Scrape {
 	return scrapes
 }
 
+func metricsAddress(t testing.TB, service string) string {
+	return Must(url.Parse(local.MetricsURL(service)))(t).Host
+}
+
 type logLine struct {
 	Msg, API, Operation, Sandbox, Code string
 	Status                             int
@@ -72,7 +76,7 @@ func idOf(response *http.Response) string { return response.Header.Get("X-Reques
 
 func TestAnOperatorCanWatchTheStack(t *testing.T) {
 	t.Parallel()
-	before := scrapeAll(t)
+	before, prometheus := scrapeAll(t), startPrometheus(t)
 	h := newMCPProject(t, "watched")
 	world.Point("metrics.test", "127.0.0.1")
 	world.Serve("watched.test", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -83,7 +87,7 @@ func TestAnOperatorCanWatchTheStack(t *testing.T) {
 	t.Run("guests reach no service's metrics", func(t *testing.T) {
 		allowed := []string{"watched.test"}
 		for _, service := range monitored {
-			allowed = append(allowed, "metrics.test:"+Must(url.Parse(local.MetricsURL(service)))(t).Port())
+			allowed = append(allowed, strings.Replace(metricsAddress(t, service), "127.0.0.1", "metrics.test", 1))
 		}
 		g.set(t, allowing(slices.Compact(slices.Sorted(slices.Values(allowed)))...))
 		g.get(t, "http://watched.test/").want(t, http.StatusOK, "")
@@ -184,6 +188,9 @@ func TestAnOperatorCanWatchTheStack(t *testing.T) {
 			monitortest.AwaitPositive(t, local.MetricsURL(service), append(series, "yurt_build_info", "yurt_ready", "go_goroutines", "process_resident_memory_bytes")...)
 		}
 	})
+
+	t.Run("the manual and the alerts name what is served", wantNamedMetricsToExist)
+	t.Run("Prometheus finds each service in Consul", func(t *testing.T) { wantEachServiceScraped(t, prometheus) })
 
 	t.Run("the names pass Prometheus's lint", func(t *testing.T) {
 		for service, scrape := range scrapeAll(t) {

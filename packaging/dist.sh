@@ -38,7 +38,7 @@ root=$stage/deb
 install -D -t "$root/usr/lib/yurt" "$top"/*
 mkdir -p "$root/usr/bin"
 ln -s ../lib/yurt/yurt "$root/usr/bin/yurt"
-copy_tracked "$root/usr/share/yurt" jobs terraform packer
+copy_tracked "$root/usr/share/yurt" jobs monitoring terraform packer
 copy_tracked "$root/usr/share/doc/yurt" README.md docs
 install -m 644 LICENSE "$root/usr/share/doc/yurt/copyright"
 install -m 644 -D -t "$root/lib/systemd/system" packaging/systemd/*.service
@@ -53,7 +53,7 @@ sed "s/@VERSION@/$(echo "$version" | tr - '~')/; s/@SIZE@/$size_kb/" packaging/d
 (cd "$root" && find etc -type f | sort | sed 's|^|/|' >DEBIAN/conffiles && find lib usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 settle "$root"
 
-copy_tracked "$top" jobs terraform packer docs README.md LICENSE
+copy_tracked "$top" jobs monitoring terraform packer docs README.md LICENSE
 settle "$top"
 
 out=$stage/dist

@@ -14,6 +14,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/e2e/testnet"
+	"github.com/yurt-sandbox/yurt/internal/monitor/monitortest"
 	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -87,6 +88,13 @@ func (m *machine) testReports(t *testing.T) {
 		}
 	}
 	Contains(t, "the status", m.yurt(t, "status"), "Direct mode, with "+limitMB+" MiB")
+	for _, process := range []string{stack.Control, stack.Host, stack.Gateway, stack.Driver} {
+		url := m.stack(t).MetricsURL(process)
+		Contains(t, "the status as JSON", m.yurt(t, "status", "--json"), url)
+		monitortest.AwaitPositive(t, url, "yurt_ready")
+		dependencies := Must(monitortest.Get(url))(t)["yurt_dependency_up"].String()
+		Equal(t, "whether "+process+" reports on Nomad or Consul", strings.Contains(dependencies, "nomad") || strings.Contains(dependencies, "consul"), false)
+	}
 	var privileged []string
 	for name, pid := range m.pids(t) {
 		if strings.HasPrefix(Status(fmt.Sprint("/proc/", pid), "Uid"), "0 ") {

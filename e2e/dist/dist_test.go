@@ -37,7 +37,7 @@ func TestDistribution(t *testing.T) {
 		up(t, "clone/bin/yurt")
 	})
 	t.Run("runs from the archive", func(t *testing.T) {
-		sh(t, "tar -xf clone/dist/yurt_${VERSION}_linux_amd64.tar.gz; cd yurt; ls LICENSE docs/install.md jobs/pool.nomad.hcl packer/provision.sh terraform")
+		sh(t, "tar -xf clone/dist/yurt_${VERSION}_linux_amd64.tar.gz; cd yurt; ls LICENSE docs/install.md jobs/pool.nomad.hcl monitoring/alerts.yml packer/provision.sh terraform")
 		Equal(t, "its Go files", sh(t, "find yurt -name '*.go'"), "")
 		up(t, "yurt/yurt")
 		_, err := try("rm yurt/nomad-driver-yurt; yurt/yurt up")

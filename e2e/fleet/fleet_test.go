@@ -23,6 +23,7 @@ func TestAFleet(t *testing.T) {
 		test func(*testing.T)
 	}{
 		{"placement", c.testPlacement},
+		{"monitoring", c.testMonitoring},
 		{"certificates renew themselves", c.certificateTest(t)},
 		{"drain", c.testDrain},
 		{"partition", c.testPartition},

@@ -53,6 +53,7 @@ func (c *cluster) testNomadOutage(t *testing.T) {
 		_, err := c.impatient().CreateSandbox(t.Context(), api.CreateSandbox{})
 		wantRetryable(t, err, "Nomad")
 		c.wantInjection(t, running)
+		c.wantOutage(t, "nomad", true)
 		c.startNomadServer(t)
 	})
 }
@@ -72,6 +73,7 @@ func (c *cluster) testConsulOutage(t *testing.T) {
 			}
 		}
 		c.wantInjection(t, running)
+		c.wantOutage(t, "consul", true)
 		for _, m := range everywhere {
 			c.startConsul(t, m)
 		}
@@ -90,6 +92,7 @@ func (c *cluster) testVaultOutage(t *testing.T) {
 		_, err = c.impatient().SuspendSandbox(t.Context(), plain, api.Suspend{})
 		wantRetryable(t, err, "Vault")
 		Equal(t, "a command's output", c.sh(t, running, "echo alive"), "alive")
+		c.wantOutage(t, "vault", true)
 		c.startVault(t)
 		Must(c.SuspendSandbox(t.Context(), plain, api.Suspend{}))(t)
 	})
@@ -124,6 +127,7 @@ func (c *cluster) testPostgresOutage(t *testing.T) {
 		}
 		c.database.stop(t, "postgres", "QUIT")
 		wantRefusals()
+		c.wantOutage(t, "postgresql", false)
 		c.startPostgres(t)
 		c.awaitWell(t)
 

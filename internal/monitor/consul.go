@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"time"
@@ -63,7 +64,7 @@ func Advertise(ctx context.Context, client *consul.Client, target Target, log *s
 
 func (t Target) registration() *consul.AgentServiceRegistration {
 	service := &consul.AgentServiceRegistration{
-		ID: ServicePrefix + t.Part, Name: ServicePrefix + t.Part, Port: int(t.Address.Port()), Meta: map[string]string{metaPath: t.Prefix + MetricsPath},
+		ID: fmt.Sprint(ServicePrefix, t.Part, "-", t.Address.Port()), Name: ServicePrefix + t.Part, Port: int(t.Address.Port()), Meta: map[string]string{metaPath: t.Prefix + MetricsPath},
 	}
 	// With no address it has its node's.
 	checked := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), t.Address.Port())

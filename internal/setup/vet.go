@@ -79,6 +79,15 @@ func vetTerraform(path string) error {
 	return err
 }
 
+// vetPrometheus catches Debian's build, from which discovery through Consul has been taken out.
+func vetPrometheus(path string) error {
+	banner, err := ask(path, "--version")
+	if err == nil && strings.Contains(banner, "+ds") {
+		err = errors.New("Debian's build cannot find targets in Consul")
+	}
+	return err
+}
+
 func ask(program, flag string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()

@@ -5,6 +5,9 @@ locals {
   flows = [
     { what = "The API", from = ["api-balancer"], to = ["control"], tcp = [7400] },
     { what = "Host service and gateway", from = ["control"], to = ["host"], tcp = [7401, 7402] },
+    { what = "Metrics", from = ["prometheus"], to = ["control"], tcp = [7410] },
+    { what = "Metrics", from = ["prometheus"], to = ["host"], tcp = [7411, 7412] },
+    { what = "Consul catalog", from = ["prometheus"], to = ["server"], tcp = [8501] },
     { what = "PostgreSQL", from = ["control"], to = ["database"], tcp = [5432] },
     { what = "Vault", from = ["control", "host"], to = ["vault-balancer"], tcp = [8200] },
     { what = "Vault", from = ["vault-balancer", "server"], to = ["server"], tcp = [8200] },
@@ -26,7 +29,7 @@ locals {
 }
 
 resource "aws_security_group" "this" {
-  for_each = toset(concat(local.machines, ["api-balancer", "vault-balancer", "database", "operator"]))
+  for_each = toset(concat(local.machines, ["api-balancer", "vault-balancer", "database", "operator", "prometheus"]))
 
   name   = "${var.name}-${each.key}"
   vpc_id = aws_vpc.this.id

@@ -7,6 +7,11 @@ output "egress_addresses" {
   value       = aws_eip.nat[*].public_ip
 }
 
+output "prometheus_security_group" {
+  description = "Nothing is in it. A Prometheus that you put in it can reach the metrics, and Consul's servers."
+  value       = aws_security_group.this["prometheus"].id
+}
+
 output "connection" {
   description = "What connect.sh needs. It holds no secret."
   value = {

@@ -5,6 +5,12 @@ resource "consul_acl_policy" "service" {
   rules = file("${path.module}/policies/consul-${each.key}.hcl")
 }
 
+# No token is made for this, since Prometheus is the operator's.
+resource "consul_acl_policy" "prometheus" {
+  name  = "yurt-prometheus"
+  rules = file("${path.module}/policies/consul-prometheus.hcl")
+}
+
 resource "consul_acl_token" "service" {
   for_each = consul_acl_policy.service
 

@@ -104,6 +104,12 @@ override_resource {
 }
 
 override_resource {
+  target          = aws_security_group.this["prometheus"]
+  override_during = plan
+  values          = { id = "sg-prometheus" }
+}
+
+override_resource {
   target          = aws_security_group.this["control"]
   override_during = plan
   values          = { id = "sg-control" }
@@ -208,6 +214,18 @@ run "ingress" {
   assert {
     condition     = [for rule in aws_vpc_security_group_ingress_rule.within : rule.referenced_security_group_id if contains([5432, 7401, 7402], rule.from_port)] == ["sg-control", "sg-control", "sg-control"]
     error_message = "Only the control plane may call the database and a host's services."
+  }
+
+  assert {
+    condition = toset([for rule in aws_vpc_security_group_ingress_rule.within : "${rule.referenced_security_group_id} ${rule.security_group_id} ${rule.from_port}" if rule.referenced_security_group_id == "sg-prometheus" || contains([7410, 7411, 7412], rule.from_port)]) == toset([
+      "sg-prometheus sg-control 7410", "sg-prometheus sg-host 7411", "sg-prometheus sg-host 7412", "sg-prometheus sg-server 8501",
+    ])
+    error_message = "Prometheus alone reaches the metrics, and beside them only Consul."
+  }
+
+  assert {
+    condition     = aws_lb_target_group.api.health_check[0].path == "/readyz"
+    error_message = "The balancer would send calls to a replica that is stopping."
   }
 
   assert {
