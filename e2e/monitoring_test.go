@@ -76,7 +76,8 @@ func idOf(response *http.Response) string { return response.Header.Get("X-Reques
 
 func TestAnOperatorCanWatchTheStack(t *testing.T) {
 	t.Parallel()
-	before, prometheus := scrapeAll(t), startPrometheus(t)
+	startPrometheus(t)
+	before := scrapeAll(t)
 	h := newMCPProject(t, "watched")
 	world.Point("metrics.test", "127.0.0.1")
 	world.Serve("watched.test", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -129,8 +130,8 @@ func TestAnOperatorCanWatchTheStack(t *testing.T) {
 		line := awaitLine(t, stack.Control, idOf(extended), "POST /sandboxes/{id}/timeout")
 		Equal(t, "the API, the key and the sandbox", [3]string{line.API, line.Key, line.Sandbox}, [3]string{"e2b", h.id, id})
 
-		caller := h.key(t, api.RoleMember)
-		connectMCP(t, mcpOverHTTP(caller)).in(id).call(t, "run_command", "command", "true")
+		caller := h.token(t, id, api.CreateToken{})
+		connectMCP(t, mcpOverHTTP(caller)).call(t, "run_command", "command", "true")
 		line = awaitLine(t, stack.Control, caller.id, "runCommand")
 		Equal(t, "the API of a tool's call", line.API, "mcp")
 		Equal(t, "the API of its message", awaitLine(t, stack.Control, line.ID, "message").API, "mcp")
@@ -146,11 +147,10 @@ func TestAnOperatorCanWatchTheStack(t *testing.T) {
 	t.Run("each is alive and ready", func(t *testing.T) {
 		for _, base := range []string{access.URL + "/", local.MetricsURL(stack.Control), local.MetricsURL(stack.Host), local.MetricsURL(stack.Gateway), local.MetricsURL(stack.Driver)} {
 			for _, check := range []string{"healthz", "readyz"} {
-				wantAnswer(t, visit(t, http.MethodGet, strings.TrimSuffix(base, "metrics")+check, nil), http.StatusOK, "ok")
+				fetch(t, http.DefaultClient, http.MethodGet, strings.TrimSuffix(base, "metrics")+check).want(t, http.StatusOK, "ok")
 			}
 		}
-		order := visit(t, http.MethodPost, strings.TrimSuffix(local.MetricsURL(stack.Driver), "metrics")+"v1/inventory", strings.NewReader("0"))
-		Equal(t, "the status of a call to the driver", order.StatusCode, http.StatusNotFound)
+		fetch(t, http.DefaultClient, http.MethodPost, strings.TrimSuffix(local.MetricsURL(stack.Driver), "metrics")+"v1/ping").want(t, http.StatusNotFound, "")
 	})
 
 	suspended := h.request(t, http.MethodPost, "/sandboxes/"+id+"/suspend", "", "Idempotency-Key", "once")
@@ -190,7 +190,7 @@ func TestAnOperatorCanWatchTheStack(t *testing.T) {
 	})
 
 	t.Run("the manual and the alerts name what is served", wantNamedMetricsToExist)
-	t.Run("Prometheus finds each service in Consul", func(t *testing.T) { wantEachServiceScraped(t, prometheus) })
+	t.Run("Prometheus finds each service in Consul", wantEachServiceScraped)
 
 	t.Run("the names pass Prometheus's lint", func(t *testing.T) {
 		for service, scrape := range scrapeAll(t) {

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,8 +15,6 @@ import (
 	"testing"
 
 	consul "github.com/hashicorp/consul/api"
-	promapi "github.com/prometheus/client_golang/api"
-	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/monitor/monitortest"
@@ -44,9 +43,10 @@ func wantNamedMetricsToExist(t *testing.T) {
 	}
 }
 
+const prometheusAddress = "127.0.0.1:11009"
+
 // startPrometheus runs the example as it is shipped, with a token that has the policy which that names.
-func startPrometheus(t *testing.T) promv1.API {
-	const address = "127.0.0.1:11009"
+func startPrometheus(t *testing.T) {
 	var tokens map[string]string
 	Check(t, atomicfile.ReadJSON(filepath.Join(local.Root, "secrets", "tokens.json"), &tokens))
 	acl := consulAPI(t, tokens["consul_management_token"]).ACL()
@@ -62,7 +62,7 @@ func startPrometheus(t *testing.T) promv1.API {
 		Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	var log strings.Builder
-	server := exec.Command(Must(setup.Find("prometheus"))(t), "--web.listen-address", address)
+	server := exec.Command(Must(setup.Find("prometheus"))(t), "--web.listen-address", prometheusAddress)
 	server.Dir, server.Env, server.Stderr, server.SysProcAttr = dir, cleanEnv(), &log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	Check(t, server.Start())
 	t.Cleanup(func() {
@@ -70,15 +70,26 @@ func startPrometheus(t *testing.T) promv1.API {
 			t.Log(log.String())
 		}
 	})
-	return promv1.NewAPI(Must(promapi.NewClient(promapi.Config{Address: "http://" + address, Client: http.DefaultClient}))(t))
 }
 
-func wantEachServiceScraped(t *testing.T, prometheus promv1.API) {
+func wantEachServiceScraped(t *testing.T) {
+	type target struct {
+		Labels            struct{ Job, Instance string }
+		ScrapeURL, Health string
+	}
 	Eventually(t, func() error {
-		targets, err := prometheus.Targets(t.Context())
+		response, err := http.Get("http://" + prometheusAddress + "/api/v1/targets")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		var answer struct {
+			Data struct{ ActiveTargets []target }
+		}
+		err = json.NewDecoder(response.Body).Decode(&answer)
 		var seen []string
-		for _, target := range targets.Active {
-			seen = append(seen, fmt.Sprint(target.Labels["job"], " ", target.Labels["instance"], " ", target.ScrapeURL, " ", target.Health))
+		for _, target := range answer.Data.ActiveTargets {
+			seen = append(seen, strings.Join([]string{target.Labels.Job, target.Labels.Instance, target.ScrapeURL, target.Health}, " "))
 		}
 		var wanted []string
 		for _, service := range monitored {

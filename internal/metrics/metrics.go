@@ -17,10 +17,10 @@ import (
 
 // One program runs any of the services, so each has a registry, and shows only its own.
 var (
-	Control = newService()
-	Host    = newService()
-	Gateway = newService()
-	Driver  = newService()
+	Control = NewService()
+	Host    = NewService()
+	Gateway = NewService()
+	Driver  = NewService()
 )
 
 // Service makes one service's metrics.
@@ -36,7 +36,8 @@ type Service struct {
 // scrapesAtOnce is more than any Prometheus needs, and keeps a flood of them from starving the service.
 const scrapesAtOnce = 16
 
-func newService() Service {
+// NewService has only what every process reports.
+func NewService() Service {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s := Service{Factory: promauto.With(registry), Registry: registry}
