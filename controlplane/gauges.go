@@ -38,7 +38,7 @@ func (s *Service) ReportTo(service metrics.Service) {
 	}
 	taker := &censusTaker{store: s.store}
 	service.OnScrape(func(report metrics.Report) {
-		leading := s.store.Leading()
+		leading := store.Leading()
 		if report(leaderGauge, metrics.Flag(leading)); !leading {
 			return
 		}

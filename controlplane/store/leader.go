@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -40,8 +41,8 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 	stopped := make(chan struct{})
 	go func() { defer close(stopped); lead(term) }()
 	defer func() { end(); <-stopped }()
-	s.leading.Store(true)
-	defer s.leading.Store(false)
+	terms.Add(1)
+	defer terms.Add(-1)
 	for due := time.Now().Add(leaderCheck); ; {
 		wait, cancel := context.WithDeadline(ctx, due)
 		_, err := conn.WaitForNotification(wait)
@@ -61,8 +62,11 @@ func (s *Store) Lead(ctx context.Context, nudged func(), lead func(context.Conte
 	}
 }
 
-// Leading reports whether a call of Lead holds the lock.
-func (s *Store) Leading() bool { return s.leading.Load() }
+// terms counts the calls of Lead that hold the lock.
+var terms atomic.Int32
+
+// Leading reports whether this process is the leader.
+func Leading() bool { return terms.Load() > 0 }
 
 // Nudge tells the leader that there is work, sooner than it would look.
 func (s *Store) Nudge(ctx context.Context) error { return s.exec(ctx, `NOTIFY `+leaderChannel) }

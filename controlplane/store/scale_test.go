@@ -17,7 +17,7 @@ func TestTalliesBeginWithWhatIsThereAndSurviveFolding(t *testing.T) {
 	t.Parallel()
 	url, _ := startPostgres(t)
 	ctx := t.Context()
-	older := &Store{db: Must(pgxpool.New(ctx, url))(t)}
+	older := &Store{Must(pgxpool.New(ctx, url))(t)}
 	defer older.Close()
 	provider := Must(goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(older.db), Must(fs.Sub(migrations, "migrations"))(t)))(t)
 	defer provider.Close()

@@ -13,7 +13,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -56,10 +55,7 @@ var impatientDialer = &net.Dialer{
 }
 
 // Store is a pool of connections to a migrated database.
-type Store struct {
-	db      *pgxpool.Pool
-	leading atomic.Bool
-}
+type Store struct{ db *pgxpool.Pool }
 
 // Open connects and applies any pending migration. Replicas may do so at once.
 func Open(ctx context.Context, url string) (*Store, error) { return open(ctx, url, false) }
@@ -91,7 +87,7 @@ func open(ctx context.Context, url string, warm bool) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("migrate the database: %w", err)
 	}
-	return &Store{db: db}, nil
+	return &Store{db}, nil
 }
 
 func migrate(ctx context.Context, db *pgxpool.Pool) error {
