@@ -24,19 +24,21 @@ func (s *Store) AddTraffic(ctx context.Context, host string, batch hostapi.Traff
 		), used AS (
 			INSERT INTO usage_changes (project_id, at, sent_bytes, received_bytes)
 			SELECT project_id, date_trunc('hour', last_at, 'UTC'), sum(sent_bytes), sum(received_bytes) FROM counts GROUP BY 1, 2
-		), novel AS (
-			SELECT sandbox, host, port, protocol, row_number() OVER (PARTITION BY sandbox ORDER BY min(last_at)) AS place FROM counts c
-			WHERE host <> '' AND NOT EXISTS (SELECT FROM traffic t WHERE (t.sandbox_id, t.host, t.port, t.protocol) = (c.sandbox, c.host, c.port, c.protocol))
-			GROUP BY 1, 2, 3, 4
-		), room AS MATERIALIZED (
-			SELECT sandbox, $5 - (SELECT count(*) FROM traffic WHERE sandbox_id = sandbox AND host <> '') AS places FROM novel WHERE place = 1
-		), surplus AS (
-			SELECT sandbox, host, port, protocol, true AS lumped FROM novel JOIN room USING (sandbox) WHERE place > places
+		), marked AS (
+			SELECT *, min(last_at) OVER (PARTITION BY sandbox, host, port, protocol) AS first_at,
+				host <> '' AND (SELECT true FROM traffic t WHERE (t.sandbox_id, t.host, t.port, t.protocol) = (c.sandbox, c.host, c.port, c.protocol)) IS NULL AS novel
+			FROM counts c
+		), queued AS (
+			SELECT *, CASE WHEN novel THEN dense_rank() OVER (PARTITION BY sandbox, novel ORDER BY first_at, host, port, protocol) END AS place FROM marked
+		), judged AS (
+			-- Windows and not joins, since the planner cannot tell how long a batch is.
+			SELECT *, place + max(CASE place WHEN 1 THEN (SELECT count(*) FROM traffic WHERE sandbox_id = sandbox AND host <> '') END) OVER (PARTITION BY sandbox) > $5 AS lumped
+			FROM queued
 		)
 		INSERT INTO traffic AS t (sandbox_id, host, port, protocol, connections, sent_bytes, received_bytes, last_at)
 		SELECT sandbox, CASE WHEN lumped THEN '' ELSE host END, CASE WHEN lumped THEN 0 ELSE port END, CASE WHEN lumped THEN '' ELSE protocol END,
 			sum(connections), sum(sent_bytes), sum(received_bytes), max(last_at)
-		FROM counts LEFT JOIN surplus USING (sandbox, host, port, protocol) GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+		FROM judged GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
 		ON CONFLICT (sandbox_id, host, port, protocol) DO UPDATE SET connections = t.connections + excluded.connections,
 			sent_bytes = t.sent_bytes + excluded.sent_bytes, received_bytes = t.received_bytes + excluded.received_bytes, last_at = greatest(t.last_at, excluded.last_at)`,
 		host, batch.Stream, batch.Number, batch.Counts, api.MaxDestinations)

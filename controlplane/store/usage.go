@@ -57,10 +57,13 @@ var usageBetween = `
 		SELECT meter, sum(level) AS level FROM (
 			SELECT meter, level FROM usage_levels WHERE project_id IN (SELECT id FROM owners) UNION ALL SELECT meter, change FROM unfolded
 		) parts GROUP BY meter
+	), hours AS (
+		SELECT hour, meter, sum(change) AS change, sum(lateness) AS lateness
+		FROM (SELECT * FROM usage_hours WHERE project_id = ANY (ARRAY(SELECT id FROM owners)) UNION ALL SELECT * FROM unfolded) parts
+		WHERE hour >= ($3::timestamptz[])[1] GROUP BY 1, 2
 	), changes AS (
 		SELECT width_bucket(hour, $3::timestamptz[]) AS place, meter, sum(change) AS change, sum(lateness + change * extract(epoch FROM hour)) AS dated
-		FROM (SELECT * FROM usage_hours WHERE project_id = ANY (ARRAY(SELECT id FROM owners)) UNION ALL SELECT * FROM unfolded) hours
-		WHERE hour >= ($3::timestamptz[])[1] GROUP BY 1, 2
+		FROM hours GROUP BY 1, 2
 	), periods AS (
 		SELECT place, start, extract(epoch FROM start) AS opens, extract(epoch FROM lead(start) OVER (ORDER BY place)) AS closes
 		FROM unnest($3::timestamptz[]) WITH ORDINALITY AS bounds (start, place)
