@@ -1,10 +1,14 @@
 package api_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -45,4 +49,25 @@ func TestAProjectsEventsResumeAfterTheLastThatWasTaken(t *testing.T) {
 	Equal(t, "what was heard", fmt.Sprint(heard), "[start=1 s2=2 expired s9=9]")
 	Equal(t, "the id to go on from", last, "9")
 	Equal(t, "whether the error is the listener's", errors.Is(err, full), true)
+}
+
+type transport func(*http.Request) (*http.Response, error)
+
+func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestASilentStreamIsResumedButASlowListenerIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		var calls []string
+		client := &api.Client{URL: "http://yurt.test", HTTP: &http.Client{Transport: transport(func(r *http.Request) (*http.Response, error) {
+			if calls = append(calls, fmt.Sprint(time.Since(began).Round(time.Second), r.URL.RawQuery)); len(calls) > 1 {
+				return &http.Response{StatusCode: http.StatusUnauthorized, Body: io.NopCloser(strings.NewReader(`{"code":"unauthorized"}`))}, nil
+			}
+			silence, end := io.Pipe()
+			context.AfterFunc(r.Context(), func() { end.CloseWithError(r.Context().Err()) })
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(io.MultiReader(strings.NewReader("id: 1\nevent: start\ndata: {}\n\n"), silence))}, nil
+		})}}
+		_, err := client.FollowEvents(t.Context(), api.EventFilter{}, api.Listener{Started: func(string) error { time.Sleep(time.Hour); return nil }})
+		Equal(t, "the calls", fmt.Sprint(calls, api.CodeOf(err)), "[0s 1h0m45safter=1]unauthorized")
+	})
 }

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -187,30 +189,59 @@ func TestListenersShareAFeed(t *testing.T) {
 		l.want("expired d")
 	})
 
-	run("through an outage, unless it lasts", func(t *testing.T, p project) {
+	run("through an outage", func(t *testing.T, p project) {
 		live := p.listen(api.EventFilter{})
 		live.want("start")
 		fill(t, p)
 		p.add("a")
-		hangUp := func() {
-			Must(db.Exec(t.Context(), `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = 'postgres' AND pid <> pg_backend_pid()`))(t)
-		}
-		hangUp()
+		config := db.Config().ConnConfig
+		config.Database = "template1"
+		admin := Must(pgx.ConnectConfig(t.Context(), config))(t)
+		defer admin.Close(t.Context())
+		Must(admin.Exec(t.Context(), `ALTER DATABASE postgres ALLOW_CONNECTIONS false`))(t)
+		Must(admin.Exec(t.Context(), `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = 'postgres'`))(t)
+
+		// The feed does not have this one's place, so it reads for itself.
+		lost := p.listen(api.EventFilter{After: "9-9"})
+		lost.want("start")
 		Equal(t, "the code of a pass", api.CodeOf(p.fillFeeds(t.Context())), api.CodeUnavailable)
+		Equal(t, "the code for a stream from now", api.CodeOf(<-p.listen(api.EventFilter{}).ended), api.CodeUnavailable)
+		Must(admin.Exec(t.Context(), `ALTER DATABASE postgres ALLOW_CONNECTIONS true`))(t)
 		Eventually(t, func() error { return p.fillFeeds(t.Context()) })
 		live.want("a")
+		lost.want("unknown_id")
+	})
+}
 
-		Check(t, records.Ping(t.Context()))
-		f := p.open.feeds.byProject[p.caller.Project]
-		f.restart(Must(parseEventID(live.last))(t))
-		hangUp()
-		p.listen(api.EventFilter{After: eventID(store.Bookmark{})}).want("start a")
+// quietListener takes only keepalives.
+type quietListener struct {
+	EventSink
+	began time.Time
+	heard []string
+}
 
-		f.mu.Lock()
-		f.checkedAt = time.Now().Add(-feedPatience)
-		f.mu.Unlock()
-		f.grown.Flash()
-		Equal(t, "the code that ends it", api.CodeOf(<-live.ended), api.CodeUnavailable)
+func (*quietListener) Listening(string) error { return nil }
+
+func (l *quietListener) Quiet(id string) error {
+	l.heard = append(l.heard, fmt.Sprint(id, " at ", time.Since(l.began)))
+	return nil
+}
+
+// It is not parallel, since another test reads the gauge.
+func TestAQuietStreamMovesOnAndEndsIfItsFeedStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, l := &Service{}, &quietListener{began: time.Now()}
+		f, leave, err := s.open.feeds.join(0)
+		Check(t, err)
+		defer leave()
+		f.restart(store.Bookmark{})
+		time.AfterFunc(20*time.Second, func() {
+			f.add([]store.Event{{Bookmark: store.Bookmark{Number: 1, Mark: 7}, Change: api.LifecycleEvent{UserID: "other"}}})
+			f.checked()
+		})
+		err = s.FollowEvents(t.Context(), Caller{}, api.EventFilter{After: "0-0", UserID: "ada"}, l)
+		Equal(t, "the keepalives", strings.Join(l.heard, ", "), "0-0 at 15s, 1-7 at 30s, 1-7 at 45s")
+		Equal(t, "its end", fmt.Sprint(api.CodeOf(err), " at ", time.Since(l.began)), "unavailable at 1m0s")
 	})
 }
 

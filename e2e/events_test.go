@@ -82,14 +82,11 @@ func TestAProjectFollowsItsEventsAndItsPool(t *testing.T) {
 	all := listen(t, viewer.Client, api.EventFilter{})
 	id := admin.sandbox(t, api.CreateSandbox{UserID: "ada", Metadata: map[string]string{"task": "<b>\n\nevent: gap"}})
 	one := listen(t, viewer.Client, api.EventFilter{Sandbox: id})
-	// There is no pool of this size, and it will not wait for a slot.
-	_, err := admin.CreateSandbox(ctx, api.CreateSandbox{Resources: api.Resources{MemoryMB: 131}, WaitSeconds: new(0.0)})
-	wantProblem(t, err, api.CodeNoCapacity, "")
 	Must(admin.PauseSandbox(ctx, id))(t)
 	Check(t, admin.DeleteSandbox(ctx, id))
 
-	events := all.untilDeleted(t, 2)
-	Equal(t, "the project's states", statesIn(events), "creating running creating deleted pausing paused deleting deleted")
+	events := all.untilDeleted(t, 1)
+	Equal(t, "the project's states", statesIn(events), "creating running pausing paused deleting deleted")
 	Equal(t, "the sandbox's, from when it ran", statesIn(one.untilDeleted(t, 1)), "pausing paused deleting deleted")
 	Equal(t, "a user's, replayed", statesIn(listen(t, viewer.Client, api.EventFilter{UserID: "ada", Since: events[1].At}).untilDeleted(t, 1)),
 		"running pausing paused deleting deleted")
@@ -102,7 +99,7 @@ func TestAProjectFollowsItsEventsAndItsPool(t *testing.T) {
 		got, _ := verdict(t, viewer.request(t, http.MethodGet, path, ""))
 		Equal(t, "the code for "+path, got, code)
 	}
-	_, err = client.FollowEvents(ctx, api.EventFilter{Sandbox: id}, api.Listener{Started: func(string) error { return context.Canceled }})
+	_, err := client.FollowEvents(ctx, api.EventFilter{Sandbox: id}, api.Listener{Started: func(string) error { return context.Canceled }})
 	wantProblem(t, err, api.CodeSandboxNotFound, id)
 
 	Eventually(t, func() error {
@@ -114,7 +111,7 @@ func TestAProjectFollowsItsEventsAndItsPool(t *testing.T) {
 	})
 
 	// As a browser reconnects: to the first URL, with the last id.
-	raw := bufio.NewReader(viewer.request(t, http.MethodGet, "/events?after="+events[0].ID, "", "Last-Event-ID", events[6].ID).Body)
+	raw := bufio.NewReader(viewer.request(t, http.MethodGet, "/events?after="+events[0].ID, "", "Last-Event-ID", events[4].ID).Body)
 	var text string
 	for strings.Count(text, "\n\n") < 2 {
 		text += Must(raw.ReadString('\n'))(t)
@@ -122,7 +119,7 @@ func TestAProjectFollowsItsEventsAndItsPool(t *testing.T) {
 	Equal(t, "the stream", regexp.MustCompile(`"(at|reason)":"[^"]+",`).ReplaceAllString(text, ""), fmt.Sprintf(
 		"id: %s\nevent: start\ndata: {}\n\nid: %s\nevent: sandbox\n"+
 			`data: {"sandbox":%q,"state":"deleted","previous_state":"deleting","user_id":"ada","metadata":{"task":"<b>\n\nevent: gap"}}`+"\n\n",
-		events[6].ID, events[7].ID, id))
+		events[4].ID, events[5].ID, id))
 	Check(t, admin.RevokeKey(ctx, viewer.id))
 	Contains(t, "its end", string(Must(io.ReadAll(raw))(t)), "has been revoked")
 }

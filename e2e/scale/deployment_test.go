@@ -53,6 +53,7 @@ func deploy(b *testing.B, hosts int) *deployment {
 	Check(b, records.FoldTallies(b.Context()))
 	// A database that had grown to this size would have had time for these.
 	Must(records.TakeChanges(b.Context()))(b)
+	Check(b, records.PublishEvents(b.Context()))
 	d.exec(`VACUUM ANALYZE`)
 	d.exec(`CHECKPOINT`)
 	return d
