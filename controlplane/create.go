@@ -116,16 +116,16 @@ func (s *Service) finishMeteredCreate(ctx context.Context, row store.Sandbox, me
 
 // resumeCreate takes over from a replica that died. If the caller has neither the
 // id nor a key, it saw only an error, and a sandbox would be one that nobody knows of.
-func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) (store.Sandbox, error) {
+func (s *Service) resumeCreate(ctx context.Context, row store.Sandbox) error {
 	keyed, err := s.store.HasKey(ctx, row.ID)
-	if err != nil {
-		return row, err
+	switch {
+	case err != nil:
+	case keyed || row.Announced:
+		_, err = s.finishMeteredCreate(ctx, row, inheritedMeter(row))
+	default:
+		_, err = s.settleCreate(row, errAbandoned, row.Host != "", inheritedMeter(row))
 	}
-	meter := inheritedMeter(row)
-	if keyed || row.Announced {
-		return s.finishMeteredCreate(ctx, row, meter)
-	}
-	return s.settleCreate(row, errAbandoned, row.Host != "", meter)
+	return err
 }
 
 // settleCreate undoes a create that has not ended in a running sandbox.

@@ -88,25 +88,26 @@ func countRefusal(err error) { createsTotal.WithLabelValues(noPool, failureLabel
 
 // countCreate takes the row as the search left it.
 func (s *Service) countCreate(m *createMeter, row store.Sandbox, err error) {
-	if m == nil {
-		return
-	}
-	label, now := s.poolLabel(row.Pool), time.Now()
-	if !m.decided {
+	label := s.poolLabel(row.Pool)
+	switch {
+	case m == nil:
+	case !m.decided:
+		// A delete decides too, and only the first attempt counts that.
 		if !m.inherited && (row.State == api.StateDeleting || row.State == api.StateDeleted) {
 			createsTotal.WithLabelValues(label, cancelled).Inc()
 		}
-		return
-	}
-	kind, count, outcome := store.CreateKind{Project: row.Project, Pool: row.Pool, Host: row.Host, At: now}, store.CreateCount{Failures: 1}, ""
-	if err != nil {
-		outcome = failureLabel(err)
-	} else {
-		took := max(0, now.Sub(m.began))
-		kind.Bin, count, outcome = store.BinOf(took), store.CreateCount{Creates: 1}, "miss"
+	case err != nil:
+		outcome := failureLabel(err)
+		if createsTotal.WithLabelValues(label, outcome).Inc(); outcome != cancelled {
+			s.tallyCreate(row, 0, store.CreateCount{Failures: 1})
+		}
+	default:
+		took, count, outcome := max(0, time.Since(m.began)), store.CreateCount{Creates: 1}, "miss"
 		if !m.inherited && m.steps[stepWait] == 0 {
 			count.Hits, outcome = 1, "hit"
 		}
+		s.tallyCreate(row, store.BinOf(took), count)
+		createsTotal.WithLabelValues(label, outcome).Inc()
 		createSeconds.WithLabelValues(label, outcome).Observe(took.Seconds())
 		for step, spent := range m.steps {
 			if spent > 0 {
@@ -114,9 +115,11 @@ func (s *Service) countCreate(m *createMeter, row store.Sandbox, err error) {
 			}
 		}
 	}
-	createsTotal.WithLabelValues(label, outcome).Inc()
-	if !pool.IsImplicit(row.Pool) && outcome != cancelled {
-		s.open.creates.add(kind, count)
+}
+
+func (s *Service) tallyCreate(row store.Sandbox, bin store.LatencyBin, count store.CreateCount) {
+	if !pool.IsImplicit(row.Pool) {
+		s.open.creates.add(store.CreateKind{Project: row.Project, Pool: row.Pool, Host: row.Host, At: time.Now(), Bin: bin}, count)
 	}
 }
 

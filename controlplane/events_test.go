@@ -53,7 +53,7 @@ func (l *listener) Changes(changes []api.LifecycleEvent) (err error) {
 func (l *listener) want(words string) {
 	l.t.Helper()
 	var got []string
-	for range strings.Fields(words) {
+	for range strings.FieldsSeq(words) {
 		select {
 		case heard := <-l.heard:
 			l.last, got = heard[0], append(got, heard[1])

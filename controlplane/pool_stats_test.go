@@ -41,11 +41,11 @@ func observations(t *testing.T) map[string]int {
 	counts := map[string]int{}
 	for _, family := range Must(metrics.Control.Registry.Gather())(t) {
 		for _, series := range family.Metric {
-			key := family.GetName()
+			words := []string{family.GetName()}
 			for _, label := range series.Label {
-				key += " " + label.GetValue()
+				words = append(words, label.GetValue())
 			}
-			counts[key] = int(series.GetCounter().GetValue()) + int(series.GetHistogram().GetSampleCount())
+			counts[strings.Join(words, " ")] = int(series.GetCounter().GetValue()) + int(series.GetHistogram().GetSampleCount())
 		}
 	}
 	return counts
@@ -129,7 +129,7 @@ func TestEachCreateIsCountedOnce(t *testing.T) {
 	left := Must(first.planCreate(ctx, async, api.CreateSandbox{}, nil))(t)
 	left = Must(records.InsertSandbox(ctx, left, store.Attempt{}, nil))(t)
 	for _, service := range []*Service{first, second} {
-		waiting.Go(func() error { _, err := service.resumeCreate(ctx, left); return err })
+		waiting.Go(func() error { return service.resumeCreate(ctx, left) })
 	}
 	Check(t, waiting.Wait())
 

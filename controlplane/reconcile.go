@@ -143,7 +143,7 @@ func (s *Service) resume(row store.Sandbox) {
 	case row.State == api.StateCreating && row.Brood != "":
 		err = s.resumeFork(s.life, row)
 	case row.State == api.StateCreating:
-		_, err = s.resumeCreate(s.life, row)
+		err = s.resumeCreate(s.life, row)
 	case row.State == api.StateDeleting:
 		err = s.finishDelete(s.life, row)
 	default:
