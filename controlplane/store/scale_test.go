@@ -2,12 +2,7 @@ package store
 
 import (
 	"fmt"
-	"io/fs"
 	"testing"
-
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/yurt-sandbox/yurt/api"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
@@ -17,12 +12,7 @@ func TestTalliesBeginWithWhatIsThereAndSurviveFolding(t *testing.T) {
 	t.Parallel()
 	url, _ := startPostgres(t)
 	ctx := t.Context()
-	older := &Store{Must(pgxpool.New(ctx, url))(t)}
-	defer older.Close()
-	provider := Must(goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(older.db), Must(fs.Sub(migrations, "migrations"))(t)))(t)
-	defer provider.Close()
-	Must(provider.UpTo(ctx, 11))(t)
-	y := newTenancy(t, older)
+	y := newTenancy(t, migratedTo(t, url, 11))
 	doomed, asleep := y.running(128), y.suspend(y.running(256), Plan{}, 0)
 	Must(y.MarkDeleting(ctx, y.running(512).ID, ""))(t)
 	want := y.usage()
