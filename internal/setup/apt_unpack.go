@@ -8,7 +8,7 @@ import (
 
 // aptUnpack takes self-contained programs out of a package without installing it.
 // Installing busybox-static would evict the busybox that the host's initramfs uses,
-// and installing nginx would start a web server.
+// and installing nginx or prometheus would start a server.
 type aptUnpack string
 
 func (a aptUnpack) String() string { return apt{string(a)}.String() }

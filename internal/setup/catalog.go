@@ -98,7 +98,9 @@ var catalog = []tool{
 	},
 	fromApt(Test, "shellcheck", "shellcheck"),
 	fromApt(Test, "chromium", "chromium"), // drives the console
-	{name: "prometheus", programs: []string{"prometheus", "promtool"}, purpose: Test, vet: vetPrometheus, routes: []route{conda("prometheus=2.34")}},
+	{name: "prometheus", programs: []string{"prometheus"}, purpose: Test, vet: vetPrometheus, routes: []route{conda("prometheus=2.34")}},
+	// conda-forge's package lacks it.
+	{name: "promtool", programs: []string{"promtool"}, purpose: Test, routes: []route{aptUnpack("prometheus")}},
 	// These two run E2B's SDKs.
 	{name: "python", programs: []string{"python3"}, purpose: Test, vet: vetPython, routes: []route{apt{"python3-venv"}}},
 	{name: "node", programs: []string{"node", "npm"}, purpose: Test, vet: vetNode, routes: []route{conda("nodejs=24")}},
