@@ -160,20 +160,16 @@ func (s *Service) Build(ctx context.Context, caller Caller, id string) (api.Buil
 }
 
 // Builds returns a page of one template's builds, or with "" of the project's.
-func (s *Service) Builds(ctx context.Context, caller Caller, template, cursor string, limit int) (api.Page[api.Build], error) {
-	page, before := api.Page[api.Build]{Items: []api.Build{}}, newest()
+func (s *Service) Builds(ctx context.Context, caller Caller, template, cursor string, limit int) (page api.Page[api.Build], err error) {
+	before := newest()
 	if err := cmp.Or(readCursor(cursor, &before), checkText("template", template)); err != nil {
 		return page, err
 	}
 	rows, err := s.store.Builds(ctx, caller.Project, template, before.At, before.ID, limit+1)
-	if len(rows) > limit {
-		rows, page.NextCursor = rows[:limit], writeCursor(moment{rows[limit-1].CreatedAt, rows[limit-1].ID})
-	}
-	for _, row := range rows {
-		page.Items = append(page.Items, describeBuild(caller.censor(row)))
-	}
-	return page, err
+	return describePage(rows, limit, buildMoment, func(row store.Build) api.Build { return describeBuild(caller.censor(row)) }), err
 }
+
+func buildMoment(row store.Build) any { return moment{row.CreatedAt, row.ID} }
 
 // LogSink takes a build's log.
 type LogSink interface {

@@ -129,8 +129,7 @@ func (s *Service) Credential(ctx context.Context, caller Caller, asked api.Owner
 }
 
 // Credentials lists one scope's credentials by name, or with a zero owner all that the project can use.
-func (s *Service) Credentials(ctx context.Context, caller Caller, asked api.Owner, cursor string, limit int) (api.Page[api.Credential], error) {
-	page := api.Page[api.Credential]{Items: []api.Credential{}}
+func (s *Service) Credentials(ctx context.Context, caller Caller, asked api.Owner, cursor string, limit int) (page api.Page[api.Credential], err error) {
 	owner, err := s.owner(ctx, caller, asked)
 	var after store.CredentialKey
 	if err = cmp.Or(err, readCursor(cursor, &after)); err != nil {
@@ -141,13 +140,7 @@ func (s *Service) Credentials(ctx context.Context, caller Caller, asked api.Owne
 		only = nil
 	}
 	rows, err := s.store.Credentials(ctx, only, after, caller.Tenant, limit+1)
-	if len(rows) > limit {
-		rows, page.NextCursor = rows[:limit], writeCursor(rows[limit-1].CredentialKey)
-	}
-	for _, row := range rows {
-		page.Items = append(page.Items, describeCredential(row))
-	}
-	return page, err
+	return describePage(rows, limit, func(last store.Credential) any { return last.CredentialKey }, describeCredential), err
 }
 
 func describeCredential(row store.Credential) api.Credential {

@@ -120,10 +120,8 @@ func (s *Service) Secrets(ctx context.Context, caller Caller, cursor string, lim
 	if err := readCursor(cursor, &after); err != nil {
 		return page, err
 	}
-	if page.Items, err = s.store.Secrets(ctx, caller.Project, after, limit+1); len(page.Items) > limit {
-		page.Items, page.NextCursor = page.Items[:limit], writeCursor(page.Items[limit-1].Name)
-	}
-	return page, err
+	rows, err := s.store.Secrets(ctx, caller.Project, after, limit+1)
+	return pageOf(rows, limit, func(last Secret) any { return last.Name }), err
 }
 
 func (s *Service) enforceSecret(key store.SecretKey) error {

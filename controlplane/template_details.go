@@ -85,11 +85,7 @@ func (s *Service) RequestedBuilds(ctx context.Context, caller Caller, name strin
 		return api.Page[api.Build]{}, err
 	}
 	rows, err := s.store.RequestedBuilds(ctx, caller.Project, name, filter, before.At, before.ID, limit+1)
-	builds := make([]api.Build, len(rows))
-	for i, row := range rows {
-		builds[i] = caller.describeSized(row)
-	}
-	return pageOf(builds, limit, func(last api.Build) any { return moment{last.CreatedAt, last.ID} }), err
+	return describePage(rows, limit, buildMoment, caller.describeSized), err
 }
 
 // Version finds the build that a create with this template would start from. For one of the hosts' templates, it has only that name.

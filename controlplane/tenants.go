@@ -163,11 +163,3 @@ func (c Caller) checkSize(size api.Resources) error {
 	}
 	return nil
 }
-
-// pageOf takes up to one row more than limit, which shows that there is another page.
-func pageOf[T any](rows []T, limit int, position func(last T) any) api.Page[T] {
-	if len(rows) > limit {
-		return api.Page[T]{Items: rows[:limit], NextCursor: writeCursor(position(rows[limit-1]))}
-	}
-	return api.Page[T]{Items: rows}
-}

@@ -50,11 +50,7 @@ func (s *Service) VolumeRefs(ctx context.Context, caller Caller, cursor string, 
 		return api.Page[VolumeRef]{}, err
 	}
 	rows, err := s.store.Volumes(ctx, caller.Project, after, limit+1)
-	refs := make([]VolumeRef, len(rows))
-	for i, row := range rows {
-		refs[i] = VolumeRef{ID: row.ID, Name: row.Name}
-	}
-	return pageOf(refs, limit, func(last VolumeRef) any { return last.Name }), err
+	return describePage(rows, limit, func(last store.Volume) any { return last.Name }, func(row store.Volume) VolumeRef { return VolumeRef{ID: row.ID, Name: row.Name} }), err
 }
 
 // DeleteVolumeByID is DeleteVolume.

@@ -38,19 +38,13 @@ func (s *Service) Volume(ctx context.Context, caller Caller, name string) (api.V
 }
 
 // Volumes returns a page of the caller's volumes, by name.
-func (s *Service) Volumes(ctx context.Context, caller Caller, cursor string, limit int) (api.Page[api.Volume], error) {
-	page, after := api.Page[api.Volume]{Items: []api.Volume{}}, ""
+func (s *Service) Volumes(ctx context.Context, caller Caller, cursor string, limit int) (page api.Page[api.Volume], err error) {
+	var after string
 	if err := readCursor(cursor, &after); err != nil {
 		return page, err
 	}
 	rows, err := s.store.Volumes(ctx, caller.Project, after, limit+1)
-	if len(rows) > limit {
-		rows, page.NextCursor = rows[:limit], writeCursor(rows[limit-1].Name)
-	}
-	for _, row := range rows {
-		page.Items = append(page.Items, describeVolume(row))
-	}
-	return page, err
+	return describePage(rows, limit, func(last store.Volume) any { return last.Name }, describeVolume), err
 }
 
 // DeleteVolume deletes a volume that no sandbox has, with its data.
