@@ -2,11 +2,13 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"time"
 
+	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 )
 
@@ -18,6 +20,31 @@ const (
 )
 
 var filesHash = regexp.MustCompile(`^[0-9A-Za-z_-]{1,128}$`)
+
+// UploadBuildContext keeps a tar in the database, where any replica can read it.
+func (s *Service) UploadBuildContext(ctx context.Context, caller Caller, content io.Reader) (api.BuildContext, error) {
+	id, err := s.store.BeginBuildContext(ctx, caller.Project)
+	buffer := make([]byte, partBytes)
+	for total, last := 0, false; err == nil && !last; {
+		var part []byte
+		part, err = fill(content, buffer)
+		if total, last = total+len(part), errors.Is(err, io.EOF); err == nil || last {
+			err = tooLarge("the context", total, MaxContextBytes)
+		} else if api.CodeOf(err) == "" {
+			err = invalid("the body was cut short, so the upload was given up")
+		}
+		if err == nil {
+			err = s.store.AppendBuildContext(ctx, id, part, last, maxAllContextBytes)
+		}
+	}
+	if err != nil {
+		_ = s.store.DropBuildContext(s.life, id)
+	}
+	if errors.Is(err, store.ErrConflict) {
+		err = api.Problemf(api.CodeRateLimited, "the organisation has %d GiB of contexts that no build has finished with; try again later", maxAllContextBytes>>30)
+	}
+	return api.BuildContext{ID: id}, err
+}
 
 // UploadTicket lets whoever has it upload the files of one hash, with no key.
 type UploadTicket struct {

@@ -2,15 +2,55 @@ package controlplane
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strings"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 const maxLineBytes = 8 << 10
+
+// LogSink takes a build's log.
+type LogSink interface {
+	// Following comes first, and once.
+	Following() error
+	Output(agent.Output) error
+	Keepalive() error
+}
+
+// FollowBuild passes on a build's log from offset until the build ends.
+func (s *Service) FollowBuild(ctx context.Context, caller Caller, id string, offset int64, sink LogSink) (api.Build, error) {
+	row, err := s.ownedBuild(ctx, caller.Project, id)
+	if err == nil {
+		err = sink.Following()
+	}
+	for told := time.Now(); err == nil; {
+		// The row is read first, so that a log is never cut short by its end.
+		var parts []store.Part
+		parts, err = s.store.BuildLog(ctx, id, offset)
+		for _, part := range parts {
+			unread := part.Data[max(0, int64(len(part.Data))-(part.Upto-offset)):]
+			err, offset, told = cmp.Or(err, sink.Output(agent.Output{Offset: uint64(offset), Data: unread})), part.Upto, time.Now()
+		}
+		switch {
+		case err != nil || len(parts) > 0:
+		case row.State != api.BuildBuilding:
+			return describeBuild(row), nil
+		case time.Since(told) > agent.KeepaliveInterval:
+			told, err = time.Now(), sink.Keepalive()
+		case !beacon.Sleep(ctx, buildPollInterval):
+			err = context.Cause(ctx)
+		default:
+			row, err = s.ownedBuild(ctx, caller.Project, id)
+		}
+	}
+	return api.Build{}, err
+}
 
 // BuildDrafted is the state of a build that StartBuild has not been called for.
 const BuildDrafted api.BuildState = "drafted"

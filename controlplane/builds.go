@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/agent"
 	"github.com/yurt-sandbox/yurt/api/task"
 	"github.com/yurt-sandbox/yurt/controlplane/dockerfile"
 	"github.com/yurt-sandbox/yurt/controlplane/registry"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
-	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 const (
@@ -117,31 +114,6 @@ func (s *Service) checkSource(ctx context.Context, caller Caller, spec api.Build
 	return "a Dockerfile", err
 }
 
-// UploadBuildContext keeps a tar in the database, where any replica can read it.
-func (s *Service) UploadBuildContext(ctx context.Context, caller Caller, content io.Reader) (api.BuildContext, error) {
-	id, err := s.store.BeginBuildContext(ctx, caller.Project)
-	buffer := make([]byte, partBytes)
-	for total, last := 0, false; err == nil && !last; {
-		var part []byte
-		part, err = fill(content, buffer)
-		if total, last = total+len(part), errors.Is(err, io.EOF); err == nil || last {
-			err = tooLarge("the context", total, MaxContextBytes)
-		} else if api.CodeOf(err) == "" {
-			err = invalid("the body was cut short, so the upload was given up")
-		}
-		if err == nil {
-			err = s.store.AppendBuildContext(ctx, id, part, last, maxAllContextBytes)
-		}
-	}
-	if err != nil {
-		_ = s.store.DropBuildContext(s.life, id)
-	}
-	if errors.Is(err, store.ErrConflict) {
-		err = api.Problemf(api.CodeRateLimited, "the organisation has %d GiB of contexts that no build has finished with; try again later", maxAllContextBytes>>30)
-	}
-	return api.BuildContext{ID: id}, err
-}
-
 func (s *Service) ownedBuild(ctx context.Context, project store.ProjectID, id string) (store.Build, error) {
 	row, err := store.Build{}, store.ErrNotFound
 	if task.ValidName(id) {
@@ -170,43 +142,6 @@ func (s *Service) Builds(ctx context.Context, caller Caller, template, cursor st
 }
 
 func buildMoment(row store.Build) any { return moment{row.CreatedAt, row.ID} }
-
-// LogSink takes a build's log.
-type LogSink interface {
-	// Following comes first, and once.
-	Following() error
-	Output(agent.Output) error
-	Keepalive() error
-}
-
-// FollowBuild passes on a build's log from offset until the build ends.
-func (s *Service) FollowBuild(ctx context.Context, caller Caller, id string, offset int64, sink LogSink) (api.Build, error) {
-	row, err := s.ownedBuild(ctx, caller.Project, id)
-	if err == nil {
-		err = sink.Following()
-	}
-	for told := time.Now(); err == nil; {
-		// The row is read first, so that a log is never cut short by its end.
-		var parts []store.Part
-		parts, err = s.store.BuildLog(ctx, id, offset)
-		for _, part := range parts {
-			unread := part.Data[max(0, int64(len(part.Data))-(part.Upto-offset)):]
-			err, offset, told = cmp.Or(err, sink.Output(agent.Output{Offset: uint64(offset), Data: unread})), part.Upto, time.Now()
-		}
-		switch {
-		case err != nil || len(parts) > 0:
-		case row.State != api.BuildBuilding:
-			return describeBuild(row), nil
-		case time.Since(told) > agent.KeepaliveInterval:
-			told, err = time.Now(), sink.Keepalive()
-		case !beacon.Sleep(ctx, buildPollInterval):
-			err = context.Cause(ctx)
-		default:
-			row, err = s.ownedBuild(ctx, caller.Project, id)
-		}
-	}
-	return api.Build{}, err
-}
 
 // CancelBuild returns a build that has ended as it is.
 func (s *Service) CancelBuild(ctx context.Context, caller Caller, id string) (api.Build, error) {

@@ -2,12 +2,65 @@ package controlplane
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
 
 const maxWatcherIDBytes = 64
+
+// ChangeSink takes what a watch sees.
+type ChangeSink interface {
+	// Watching comes first, and once.
+	Watching(api.File) error
+	Change(api.Change) error
+	Keepalive() error
+}
+
+// WatchFiles passes on the changes to a folder until that is removed. Like a command's
+// stream, it waits out a sleep.
+func (s *Service) WatchFiles(ctx context.Context, caller Caller, sandbox string, place api.Place, recursive bool, sink ChangeSink) error {
+	g, file, err := s.files(ctx, caller, sandbox, agent.FileWatch, place, "")
+	if err != nil {
+		return err
+	}
+	file.Force = recursive
+	return g.watch(ctx, file, sink.Keepalive, func(event agent.FileEvent) error {
+		if event.Entry != nil {
+			return sink.Watching(describeFile(*event.Entry))
+		}
+		return sink.Change(api.Change{Type: event.Change, Path: string(event.Path)})
+	})
+}
+
+// watch gives take the folder's Entry once, and then changes. A broken connection is a gap.
+func (g *guest) watch(ctx context.Context, file agent.File, keepalive func() error, take func(agent.FileEvent) error) error {
+	pass := func(err error) error {
+		if err != nil {
+			return callerError{err}
+		}
+		return g.heard()
+	}
+	g.keepalive = keepalive
+	stream := agent.Stream{Keepalive: func() error { return pass(keepalive()) }, File: func(event agent.FileEvent) error {
+		switch {
+		case event.Entry != nil && g.attached:
+			event = agent.FileEvent{Change: agent.ChangeGap, Path: event.Entry.Path}
+		case event.Entry != nil:
+			g.attached = true
+		case !g.attached || !knownChange(event.Change, file.Detail):
+			return errors.Join(agent.ErrProtocol, errors.New("a change is malformed"))
+		}
+		return pass(take(event))
+	}}
+	return g.call(ctx, func(guest agent.Client) error { _, err := guest.File(ctx, file, nil, stream); return err })
+}
+
+func knownChange(change string, detail bool) bool {
+	return slices.Contains(agent.Changes, change) || detail && change == agent.ChangeRename
+}
 
 // Watch asks for a folder's changes in detail, as agent.File describes that.
 type Watch struct {
