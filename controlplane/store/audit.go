@@ -9,12 +9,6 @@ import (
 	"github.com/yurt-sandbox/yurt/api"
 )
 
-// Tenant is a project and its organisation. A Project of 0 is the whole organisation.
-type Tenant struct {
-	Org     int64
-	Project ProjectID
-}
-
 // Change is an administrative act, which is logged in the transaction that makes it.
 type Change struct {
 	Tenant

@@ -103,30 +103,6 @@ func (s *Store) Builds(ctx context.Context, project ProjectID, template string, 
 		ORDER BY created_at DESC, id DESC LIMIT $5`, project, template, before, beforeID, limit)
 }
 
-// AppendBuildLog also shows that the attempt is alive, with or without data. ErrConflict
-// means that the build has been cancelled or taken over.
-func (s *Store) AppendBuildLog(ctx context.Context, row Build, data []byte) error {
-	return s.change(ctx, `
-		WITH alive AS (
-			UPDATE builds SET touched_at = now(), log_bytes = log_bytes + $3 WHERE`+ownAttempt+`RETURNING log_bytes
-		), logged AS (
-			INSERT INTO build_logs SELECT $1, log_bytes, $4 FROM alive WHERE $3 > 0
-		)
-		SELECT FROM alive`, row.ID, row.Attempt, int64(len(data)), data)
-}
-
-// Part is some bytes of a log or an upload.
-type Part struct {
-	// Upto is the offset after the last.
-	Upto int64
-	Data []byte
-}
-
-// BuildLog returns the next few parts that end after offset.
-func (s *Store) BuildLog(ctx context.Context, id string, offset int64) ([]Part, error) {
-	return all[Part](ctx, s.db, `SELECT upto, data FROM build_logs WHERE build_id = $1 AND upto > $2 ORDER BY upto LIMIT 16`, id, offset)
-}
-
 // AdoptBuilds takes over those that nobody has touched for idle.
 func (s *Store) AdoptBuilds(ctx context.Context, idle time.Duration) ([]Build, error) {
 	return all[Build](ctx, s.db, `

@@ -37,10 +37,6 @@ const (
 	keysWithin = ` k.sandbox_id IS NULL AND $1::bigint IN (0, o.id) AND $2::bigint IN (0, p.id) `
 )
 
-// NewID returns 100 random bits as lowercase letters and digits, starting with
-// kind, which must be a letter so that the id is fit for a host name.
-func NewID(kind string) string { return kind + strings.ToLower(rand.Text()[:20]) }
-
 func bareKey(secret string) string { return strings.TrimPrefix(secret, keyPrefix) }
 
 // IsToken reports whether a secret has the form of a sandbox's token.

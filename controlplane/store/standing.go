@@ -3,27 +3,12 @@ package store
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"time"
 )
 
 // StandingSecret spells what a Grant's Derive returned.
 func StandingSecret(derived []byte) string {
 	return tokenPrefix + hex.EncodeToString(derived[:secretBytes])
-}
-
-// TokenKey returns the wrapped key of standing tokens, which generate makes if there is none yet.
-func (s *Store) TokenKey(ctx context.Context, generate func(context.Context) (string, error)) (string, error) {
-	row, err := one[struct{ Wrapped string }](ctx, s.db, ErrNotFound, `SELECT wrapped FROM token_key`)
-	if !errors.Is(err, ErrNotFound) {
-		return row.Wrapped, err
-	}
-	if row.Wrapped, err = generate(ctx); err != nil {
-		return "", err
-	}
-	row, err = one[struct{ Wrapped string }](ctx, s.db, ErrConflict, `
-		INSERT INTO token_key (wrapped) VALUES ($1) ON CONFLICT (sole) DO UPDATE SET sole = true RETURNING wrapped`, row.Wrapped)
-	return row.Wrapped, err
 }
 
 // StandingToken finds the id of the working one that a key has made for a sandbox.

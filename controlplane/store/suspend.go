@@ -68,15 +68,3 @@ func (s *Store) BeginRestore(ctx context.Context, seen, next Sandbox) (Sandbox, 
 		WHERE`+asSeen+`RETURNING`+sandboxColumns,
 		seen.seen(next.Source, next.Pool, next.Shape, next.Host, next.Step, next.Plan, next.Reason, next.Deadline, next.Patient)...)
 }
-
-// SnapshotKey returns a project's wrapped key, or "". With offer set, that becomes the
-// key if the project has none.
-func (s *Store) SnapshotKey(ctx context.Context, project ProjectID, offer string) (string, error) {
-	if offer != "" {
-		if err := s.exec(ctx, `UPDATE projects SET snapshot_key = $2 WHERE id = $1 AND snapshot_key = ''`, project, offer); err != nil {
-			return "", err
-		}
-	}
-	row, err := one[struct{ Key string }](ctx, s.db, ErrNotFound, `SELECT snapshot_key FROM projects WHERE id = $1`, project)
-	return row.Key, err
-}

@@ -52,22 +52,3 @@ func (s *Store) RequestedBuilds(ctx context.Context, project ProjectID, template
 		AND ($6::text[] IS NULL OR state = ANY ($6)) AND ($7::text[] IS NULL OR id = ANY ($7))
 		ORDER BY created_at DESC, id DESC LIMIT $5`, project, template, before, beforeID, limit, filter.States, filter.IDs)
 }
-
-// LogPart is a Part that knows its place among the lines.
-type LogPart struct {
-	Part
-	// Line is the number of the line that it starts in, from 0.
-	Line int64
-	At   time.Time
-}
-
-// BuildLogFromLine returns the next few parts after offset that hold some of a finished line, from the given one on.
-func (s *Store) BuildLogFromLine(ctx context.Context, id string, line, offset int64) ([]LogPart, error) {
-	return all[LogPart](ctx, s.db, `
-		WITH counted AS (
-			SELECT upto, newlines, sum(newlines) OVER (ORDER BY upto) AS lines, sum(newlines) OVER () AS total FROM build_logs WHERE build_id = $1
-		), wanted AS (
-			SELECT upto, lines - newlines AS line FROM counted WHERE total > $2 AND lines >= $2 AND lines - newlines < total AND upto > $3 ORDER BY upto LIMIT 16
-		)
-		SELECT upto, data, line, at FROM wanted JOIN build_logs USING (upto) WHERE build_id = $1 ORDER BY upto`, id, line, offset)
-}

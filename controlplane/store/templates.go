@@ -9,20 +9,6 @@ import (
 	"github.com/yurt-sandbox/yurt/api/task"
 )
 
-// ProjectName returns "organisation/project".
-func (s *Store) ProjectName(ctx context.Context, project ProjectID) (string, error) {
-	row, err := one[struct{ Name string }](ctx, s.db, ErrNotFound, `
-		SELECT o.name || '/' || p.name FROM projects p JOIN organisations o ON o.id = p.organisation_id WHERE p.id = $1`, project)
-	return row.Name, err
-}
-
-// NamedProject is the inverse of ProjectName.
-func (s *Store) NamedProject(ctx context.Context, name string) (Tenant, error) {
-	return one[Tenant](ctx, s.db, ErrNotFound, `
-		SELECT o.id, p.id FROM projects p JOIN organisations o ON o.id = p.organisation_id
-		WHERE o.name = split_part($1, '/', 1) AND p.name = substr($1, length(o.name) + 2)`, name)
-}
-
 // Version finds the one that a template's tag or version names.
 func (s *Store) Version(ctx context.Context, project ProjectID, t task.Template) (Build, error) {
 	return one[Build](ctx, s.db, ErrNotFound, `SELECT`+buildColumns+`FROM builds WHERE project_id = $1 AND template = $2 AND disk_id IS NOT NULL

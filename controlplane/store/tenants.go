@@ -22,6 +22,12 @@ var (
 	errOrganisationDeleted = api.Problemf(api.CodeOrganisationNotFound, "the organisation has been deleted")
 )
 
+// Tenant is a project and its organisation. A Project of 0 is the whole organisation.
+type Tenant struct {
+	Org     int64
+	Project ProjectID
+}
+
 func checkTenantName(what, name string) error {
 	if tenantName.MatchString(name) {
 		return nil
@@ -52,6 +58,20 @@ func (s *Store) TenantWithin(ctx context.Context, sight Sight, organisation, pro
 		return Tenant{}, api.Problemf(api.CodeProjectNotFound, "there is no project %q; `yurt project ls` lists them", organisation+"/"+project)
 	}
 	return tenant, err
+}
+
+// ProjectName returns "organisation/project".
+func (s *Store) ProjectName(ctx context.Context, project ProjectID) (string, error) {
+	row, err := one[struct{ Name string }](ctx, s.db, ErrNotFound, `
+		SELECT o.name || '/' || p.name FROM projects p JOIN organisations o ON o.id = p.organisation_id WHERE p.id = $1`, project)
+	return row.Name, err
+}
+
+// NamedProject is the inverse of ProjectName.
+func (s *Store) NamedProject(ctx context.Context, name string) (Tenant, error) {
+	return one[Tenant](ctx, s.db, ErrNotFound, `
+		SELECT o.id, p.id FROM projects p JOIN organisations o ON o.id = p.organisation_id
+		WHERE o.name = split_part($1, '/', 1) AND p.name = substr($1, length(o.name) + 2)`, name)
 }
 
 // ensureTenant makes what is missing of a project and its organisation.
