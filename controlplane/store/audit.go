@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -14,6 +15,12 @@ type Change struct {
 	Tenant
 	Actor, Action, Detail       string
 	Sandbox, UserID, Credential string
+}
+
+// asJSON spells a setting for a Change's Detail.
+func asJSON(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
 }
 
 func (c Change) record(ctx context.Context, tx pgx.Tx) error {

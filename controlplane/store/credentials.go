@@ -135,11 +135,9 @@ func (s *Store) CredentialsFor(ctx context.Context, owner Owner, names []string)
 
 // HaveCredentials returns those of the sandboxes that have any of their own, in the same order.
 func (s *Store) HaveCredentials(ctx context.Context, sandboxes []string) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `
+	return column[string](ctx, s.db, `
 		SELECT id FROM unnest($1::text[]) WITH ORDINALITY AS given (id, position)
 		WHERE EXISTS (SELECT FROM credentials WHERE sandbox_id = id AND sandbox_id <> '' AND terms IS NOT NULL) ORDER BY position`, sandboxes)
-	found, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return found, explain(err)
 }
 
 // RetireCredentials deletes the credentials of a deleted sandbox, or with "" of all such.

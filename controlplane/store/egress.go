@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/jackc/pgx/v5"
 
@@ -107,8 +106,7 @@ func (s *Store) SetNetwork(ctx context.Context, network api.Network, change Chan
 			UPDATE sandboxes SET network_version = network_version + 1,
 				network = $2::jsonb || jsonb_strip_nulls(jsonb_build_object('credentials', CASE WHEN $3 THEN network->'credentials' END))
 			WHERE id = $1 AND (state IN ('suspended', 'restoring') OR`+hasVM+`) RETURNING network, network_version`, change.Sandbox, network, network.E2B != nil)
-		detail, _ := json.Marshal(set.Network)
-		change.Detail = string(detail)
+		change.Detail = asJSON(set.Network)
 		return err
 	})
 	return set, err
@@ -125,8 +123,7 @@ func (s *Store) EditNetwork(ctx context.Context, change Change, edit func(api.Ne
 		if set.Network, err = edit(set.Network); err != nil {
 			return err
 		}
-		detail, _ := json.Marshal(set.Network)
-		change.Detail = string(detail)
+		change.Detail = asJSON(set.Network)
 		_, err = tx.Exec(ctx, `UPDATE sandboxes SET network = $2 WHERE id = $1`, change.Sandbox, set.Network)
 		return err
 	})

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // DoomUnreferenced forgets the snapshots that nothing refers to, and queues their files
@@ -58,7 +56,5 @@ func (s *Store) MarkPurged(ctx context.Context, doomed Doomed, uploadLife time.D
 
 // UnknownSnapshots returns those of ids that have no row.
 func (s *Store) UnknownSnapshots(ctx context.Context, ids []string) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `SELECT given FROM unnest($1::text[]) given WHERE NOT EXISTS (SELECT FROM snapshots WHERE id = given)`, ids)
-	unknown, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return unknown, explain(err)
+	return column[string](ctx, s.db, `SELECT given FROM unnest($1::text[]) given WHERE NOT EXISTS (SELECT FROM snapshots WHERE id = given)`, ids)
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // NoteGrant comes before each grant, so that no crash leaves Vault an entity that nobody knows of.
@@ -20,11 +18,9 @@ func (s *Store) HasIdentity(ctx context.Context, sandbox string) (has bool, err 
 
 // EndedIdentities lists the sandboxes that have no VM, and no grant younger than age.
 func (s *Store) EndedIdentities(ctx context.Context, age time.Duration) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `
+	return column[string](ctx, s.db, `
 		SELECT sandbox_id FROM vault_identities WHERE granted_at < now() - $1::interval
 			AND NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND (state IN ('creating', 'restoring') OR`+hasVM+`)) LIMIT 1000`, age)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return ids, explain(err)
 }
 
 // DropIdentity records that Vault has forgotten a sandbox, unless it has had a grant within age.

@@ -20,15 +20,10 @@ func usageOf(projects string) string {
 		FROM unnest('{sandboxes,running_sandboxes,memory_mb,stored_bytes}'::text[]) what) `
 }
 
-func quotaText(quota api.Quota) string {
-	text, _ := json.Marshal(quota)
-	return string(text)
-}
-
 // SetQuota replaces a project's or an organisation's. What is already over it stays.
 func (s *Store) SetQuota(ctx context.Context, tenant Tenant, quota api.Quota, actor string) error {
 	what, id, deleted := tenant.row()
-	change := Change{Tenant: tenant, Actor: actor, Action: "quota.set", Detail: "scope " + what + ", " + quotaText(quota)}
+	change := Change{Tenant: tenant, Actor: actor, Action: "quota.set", Detail: "scope " + what + ", " + asJSON(quota)}
 	return s.audited(ctx, &change, func(tx pgx.Tx) error {
 		if _, err := one[struct{ ID int64 }](ctx, tx, deleted, `UPDATE `+what+`s SET quota = $2 WHERE id = $1 AND deleted_at IS NULL RETURNING id`, id, quota); err != nil {
 			return err
@@ -56,8 +51,8 @@ func (s *Store) SetOwnBytes(ctx context.Context, snapshot string, bytes int64) e
 // quotaExceeded words the detail of an overQuota error.
 func quotaExceeded(detail string) error {
 	var over struct {
-		Level, What         string
-		Limit, Used, Coming int64
+		Level, What string
+		Limit, Used int64
 	}
 	if err := json.Unmarshal([]byte(detail), &over); err != nil {
 		return err

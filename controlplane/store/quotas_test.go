@@ -121,7 +121,7 @@ func TestQuotas(t *testing.T) {
 				one := newTenancy(t, s)
 				two := one.project("two")
 				one.limit(scope, c.quota)
-				Equal(t, fmt.Sprint("the calls that pass ", scope, quotaText(c.quota)), race(t, 30, api.CodeQuotaExceeded, func(i int) error {
+				Equal(t, fmt.Sprint("the calls that pass ", scope, asJSON(c.quota)), race(t, 30, api.CodeQuotaExceeded, func(i int) error {
 					y := []tenancy{one, two}[i%2]
 					y.Store = []*Store{s, replica}[i/2%2]
 					return c.call(y)
@@ -269,7 +269,7 @@ func TestQuotas(t *testing.T) {
 			after, locks := counts()
 			Check(t, tx.Rollback(ctx))
 			// Its event's foreign key reads the new row itself.
-			Equal(t, "whether it read others under "+quotaText(quota), after-before > 1, false)
+			Equal(t, "whether it read others under "+asJSON(quota), after-before > 1, false)
 			Equal(t, "whether it took a lock", locks > 0, quota.Sandboxes != nil)
 		}
 	})

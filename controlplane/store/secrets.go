@@ -48,9 +48,7 @@ func (s *Store) Secrets(ctx context.Context, project ProjectID, after string, li
 
 // AbsentSecrets returns those of the names that the project has no secret for.
 func (s *Store) AbsentSecrets(ctx context.Context, project ProjectID, names []string) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `SELECT given FROM unnest($2::text[]) given WHERE NOT EXISTS (SELECT FROM secrets WHERE project_id = $1 AND name = given AND live)`, project, names)
-	absent, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return absent, explain(err)
+	return column[string](ctx, s.db, `SELECT given FROM unnest($2::text[]) given WHERE NOT EXISTS (SELECT FROM secrets WHERE project_id = $1 AND name = given AND live)`, project, names)
 }
 
 // CreateSecret returns ErrConflict if the name is taken. write stores the value in Vault.

@@ -108,7 +108,7 @@ func (s *Store) CreateTenant(ctx context.Context, org int64, create api.CreateTe
 		if err != nil {
 			return err
 		}
-		return Change{Tenant: tenant, Actor: actor, Action: what + ".create", Detail: create.Name + ", with the quota " + quotaText(create.Quota)}.record(ctx, tx)
+		return Change{Tenant: tenant, Actor: actor, Action: what + ".create", Detail: create.Name + ", with the quota " + asJSON(create.Quota)}.record(ctx, tx)
 	})
 	if errors.Is(err, ErrRepeated) {
 		_, err = s.Recall(ctx, attempt)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/yurt-sandbox/yurt/api"
 )
 
@@ -73,9 +71,7 @@ func (s *Store) Expiring(ctx context.Context) ([]Sandbox, error) {
 
 // MaybeIdleHosts lists those for which MaybeIdle has any.
 func (s *Store) MaybeIdleHosts(ctx context.Context) ([]string, error) {
-	rows, _ := s.db.Query(ctx, `SELECT DISTINCT host FROM sandboxes WHERE`+atRest+`AND idle_at < now()`, plannedAnew)
-	hosts, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	return hosts, explain(err)
+	return column[string](ctx, s.db, `SELECT DISTINCT host FROM sandboxes WHERE`+atRest+`AND idle_at < now()`, plannedAnew)
 }
 
 // MaybeIdle lists a host's sandboxes that could have been idle for long enough.
