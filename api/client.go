@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"syscall"
 	"time"
@@ -63,6 +64,35 @@ func call[Result any](ctx context.Context, c *Client, method, path string, body 
 		return result, err
 	}
 	return exchange[Result](ctx, c, r)
+}
+
+// withQuery leaves out the parameters that are empty.
+func withQuery(path string, parameters map[string]string) string {
+	query := url.Values{}
+	for name, value := range parameters {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	return path + "?" + query.Encode()
+}
+
+func cursorQuery(cursor string) string {
+	if cursor == "" {
+		return ""
+	}
+	return "?cursor=" + url.QueryEscape(cursor)
+}
+
+func (c *Client) remove(ctx context.Context, path string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, path, nil)
+	return err
+}
+
+// wholeList is for a list that has no pages.
+func wholeList[Item any](ctx context.Context, c *Client, path string) ([]Item, error) {
+	page, err := call[Page[Item]](ctx, c, http.MethodGet, path, nil)
+	return page.Items, err
 }
 
 func exchange[Result any](ctx context.Context, c *Client, r *request) (result Result, err error) {

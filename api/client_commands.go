@@ -26,8 +26,7 @@ func (c *Client) Command(ctx context.Context, sandbox, id string) (Command, erro
 
 // Commands lists a sandbox's running commands and its latest finished ones.
 func (c *Client) Commands(ctx context.Context, sandbox string) ([]Command, error) {
-	page, err := call[Page[Command]](ctx, c, http.MethodGet, commandsPath(sandbox), nil)
-	return page.Items, err
+	return wholeList[Command](ctx, c, commandsPath(sandbox))
 }
 
 // Signal sends a signal such as "SIGTERM". "SIGKILL" ends the whole process tree.

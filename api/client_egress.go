@@ -8,17 +8,6 @@ import (
 	"time"
 )
 
-// withQuery leaves out the parameters that are empty.
-func withQuery(path string, parameters map[string]string) string {
-	query := url.Values{}
-	for name, value := range parameters {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
-	return path + "?" + query.Encode()
-}
-
 // SetNetwork returns once the policy is enforced and what it forbids is closed.
 func (c *Client) SetNetwork(ctx context.Context, sandbox string, network Network) (Network, error) {
 	return call[Network](ctx, c, http.MethodPut, sandboxPath(sandbox)+"/network", network)
@@ -65,8 +54,7 @@ func (c *Client) Credentials(ctx context.Context, owner Owner, cursor string) (P
 
 // DeleteCredential returns once the requests that carry it are closed. It may be repeated.
 func (c *Client) DeleteCredential(ctx context.Context, owner Owner, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, credentialPath(owner, name), nil)
-	return err
+	return c.remove(ctx, credentialPath(owner, name))
 }
 
 // Audit returns a page of the audit log, newest first.

@@ -43,8 +43,7 @@ func (c *Client) MoveFile(ctx context.Context, sandbox string, move MoveFile) (F
 
 // RemoveFile removes a file, a link or a folder, which must be empty unless recursive is set.
 func (c *Client) RemoveFile(ctx context.Context, sandbox string, place Place, recursive bool) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, filesPath(sandbox, "", place, "recursive", strconv.FormatBool(recursive)), nil)
-	return err
+	return c.remove(ctx, filesPath(sandbox, "", place, "recursive", strconv.FormatBool(recursive)))
 }
 
 // ReadFile streams up to length bytes from offset, or with a length of 0 the rest. A
@@ -57,6 +56,41 @@ func (c *Client) ReadFile(ctx context.Context, sandbox string, place Place, offs
 		header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
 	return c.download(ctx, &request{method: http.MethodGet, path: filesPath(sandbox, "", place), header: header})
+}
+
+// FilePart is some of a file's bytes, with where they start and the size of the whole.
+type FilePart struct {
+	Data         []byte
+	Offset, Size int64
+}
+
+// ReadFilePart reads up to length bytes into memory. A negative offset counts from the file's end.
+func (c *Client) ReadFilePart(ctx context.Context, sandbox string, place Place, offset, length int64) (part FilePart, err error) {
+	span := fmt.Sprintf("bytes=%d-%d", offset, offset+length-1)
+	if offset < 0 {
+		span = fmt.Sprint("bytes=", offset)
+	}
+	r := &request{method: http.MethodGet, path: filesPath(sandbox, "", place), header: http.Header{"Range": {span}}}
+	err = c.retry(ctx, func(func()) error {
+		response, err := c.send(ctx, r)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode == http.StatusPartialContent {
+			if _, err := fmt.Sscanf(response.Header.Get("Content-Range"), "bytes %d-%d/%d", &part.Offset, new(int64), &part.Size); err != nil {
+				return final{fmt.Errorf("read the answer's Content-Range: %w", err)}
+			}
+		}
+		part.Data, err = io.ReadAll(io.LimitReader(response.Body, length))
+		part.Size = max(part.Size, int64(len(part.Data)))
+		return err
+	})
+	if offset == 0 && CodeOf(err) == CodeRangeNotSatisfiable {
+		// An empty file has no range.
+		return FilePart{}, nil
+	}
+	return part, err
 }
 
 // ReadTar streams what is in a folder. The guest chooses the names, so unpack it with care.

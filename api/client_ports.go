@@ -23,14 +23,12 @@ func (c *Client) Port(ctx context.Context, sandbox string, port int) (Port, erro
 
 // Ports lists a sandbox's exposed ports, by number.
 func (c *Client) Ports(ctx context.Context, sandbox string) ([]Port, error) {
-	page, err := call[Page[Port]](ctx, c, http.MethodGet, sandboxPath(sandbox)+"/ports", nil)
-	return page.Items, err
+	return wholeList[Port](ctx, c, sandboxPath(sandbox)+"/ports")
 }
 
 // RemovePort takes a port's URL away, and revokes its tokens.
 func (c *Client) RemovePort(ctx context.Context, sandbox string, port int) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, portPath(sandbox, port), nil)
-	return err
+	return c.remove(ctx, portPath(sandbox, port))
 }
 
 // CreatePortToken makes a token and a link for an exposed port.
@@ -40,12 +38,10 @@ func (c *Client) CreatePortToken(ctx context.Context, sandbox string, port int, 
 
 // PortTokens lists a port's live tokens, newest first and without their secrets.
 func (c *Client) PortTokens(ctx context.Context, sandbox string, port int) ([]PortToken, error) {
-	page, err := call[Page[PortToken]](ctx, c, http.MethodGet, portPath(sandbox, port)+"/tokens", nil)
-	return page.Items, err
+	return wholeList[PortToken](ctx, c, portPath(sandbox, port)+"/tokens")
 }
 
 // RevokePortToken ends the token with this id, and the connections that it opened.
 func (c *Client) RevokePortToken(ctx context.Context, sandbox string, port int, id string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, portPath(sandbox, port)+"/tokens/"+url.PathEscape(id), nil)
-	return err
+	return c.remove(ctx, portPath(sandbox, port)+"/tokens/"+url.PathEscape(id))
 }

@@ -65,8 +65,7 @@ func (filter SandboxFilter) path() string {
 
 // SandboxEvents lists a sandbox's changes of state, oldest first.
 func (c *Client) SandboxEvents(ctx context.Context, id string) ([]SandboxEvent, error) {
-	page, err := call[Page[SandboxEvent]](ctx, c, http.MethodGet, sandboxPath(id)+"/events", nil)
-	return page.Items, err
+	return wholeList[SandboxEvent](ctx, c, sandboxPath(id)+"/events")
 }
 
 // UpdateSandbox renews a sandbox's time to live, or changes its settings.
@@ -86,12 +85,10 @@ func (c *Client) WakeSandbox(ctx context.Context, id string, wake Wake) (Sandbox
 
 // DeleteSandbox returns once the VM and its files are gone. It may be repeated.
 func (c *Client) DeleteSandbox(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, sandboxPath(id), nil)
-	return err
+	return c.remove(ctx, sandboxPath(id))
 }
 
 // Pools lists the warm pools.
 func (c *Client) Pools(ctx context.Context) ([]Pool, error) {
-	page, err := call[Page[Pool]](ctx, c, http.MethodGet, "/pools", nil)
-	return page.Items, err
+	return wholeList[Pool](ctx, c, "/pools")
 }

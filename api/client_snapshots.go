@@ -48,8 +48,7 @@ func (c *Client) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 
 // DeleteSnapshot leaves alone the sandboxes that were made from it.
 func (c *Client) DeleteSnapshot(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/snapshots/"+url.PathEscape(id), nil)
-	return err
+	return c.remove(ctx, "/snapshots/"+url.PathEscape(id))
 }
 
 // CreateVolume makes an empty volume.
@@ -69,13 +68,5 @@ func (c *Client) Volume(ctx context.Context, name string) (Volume, error) {
 
 // DeleteVolume refuses one that a sandbox has.
 func (c *Client) DeleteVolume(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/volumes/"+url.PathEscape(name), nil)
-	return err
-}
-
-func cursorQuery(cursor string) string {
-	if cursor == "" {
-		return ""
-	}
-	return "?cursor=" + url.QueryEscape(cursor)
+	return c.remove(ctx, "/volumes/"+url.PathEscape(name))
 }

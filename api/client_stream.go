@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 )
 
 // maxEventBytes is well above the largest event, whose bytes are all escaped.
@@ -39,6 +40,13 @@ func (c *Client) Attach(ctx context.Context, sandbox, id string, watcher Watcher
 		return Command{}, err
 	}
 	return c.follow(ctx, r, watcher)
+}
+
+// AttachFrom is Attach from an offset, which counts the bytes of both streams, lost ones included.
+func (c *Client) AttachFrom(ctx context.Context, sandbox, id string, offset uint64, watcher Watcher) (Command, error) {
+	header := http.Header{}
+	header.Set("Last-Event-ID", strconv.FormatUint(offset, 10))
+	return c.follow(ctx, &request{method: http.MethodGet, path: commandPath(sandbox, id) + "/events", header: header}, watcher)
 }
 
 func (c *Client) follow(ctx context.Context, r *request, watcher Watcher) (Command, error) {

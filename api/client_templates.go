@@ -72,20 +72,17 @@ func (c *Client) CancelBuild(ctx context.Context, id string) (Build, error) {
 
 // DeleteBuild refuses one that is running or has a tag. It leaves a version's sandboxes alone.
 func (c *Client) DeleteBuild(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, buildPath(id), nil)
-	return err
+	return c.remove(ctx, buildPath(id))
 }
 
 // ClearBuildCache forgets the project's cached steps.
 func (c *Client) ClearBuildCache(ctx context.Context) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/build-cache", nil)
-	return err
+	return c.remove(ctx, "/build-cache")
 }
 
 // Templates lists the project's templates and the hosts'.
 func (c *Client) Templates(ctx context.Context) ([]Template, error) {
-	page, err := call[Page[Template]](ctx, c, http.MethodGet, "/templates", nil)
-	return page.Items, err
+	return wholeList[Template](ctx, c, "/templates")
 }
 
 // Template describes one of the project's templates.
@@ -95,8 +92,7 @@ func (c *Client) Template(ctx context.Context, name string) (Template, error) {
 
 // DeleteTemplate deletes its tags, versions and builds, and leaves its sandboxes alone.
 func (c *Client) DeleteTemplate(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, templatePath(name), nil)
-	return err
+	return c.remove(ctx, templatePath(name))
 }
 
 // SetTag makes or moves a tag.
@@ -106,8 +102,7 @@ func (c *Client) SetTag(ctx context.Context, template, tag, version string) (Tem
 
 // DeleteTag keeps the version.
 func (c *Client) DeleteTag(ctx context.Context, template, tag string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, templatePath(template)+"/tags/"+url.PathEscape(tag), nil)
-	return err
+	return c.remove(ctx, templatePath(template)+"/tags/"+url.PathEscape(tag))
 }
 
 // SetRegistryLogin replaces the project's login for a registry's host.
@@ -117,12 +112,10 @@ func (c *Client) SetRegistryLogin(ctx context.Context, host string, login Regist
 
 // Registries lists the project's logins, without their passwords.
 func (c *Client) Registries(ctx context.Context) ([]Registry, error) {
-	page, err := call[Page[Registry]](ctx, c, http.MethodGet, "/registries", nil)
-	return page.Items, err
+	return wholeList[Registry](ctx, c, "/registries")
 }
 
 // DeleteRegistryLogin makes later pulls anonymous.
 func (c *Client) DeleteRegistryLogin(ctx context.Context, host string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/registries/"+url.PathEscape(host), nil)
-	return err
+	return c.remove(ctx, "/registries/"+url.PathEscape(host))
 }

@@ -12,11 +12,6 @@ func projectPath(organisation, name string) string {
 	return organisationPath(organisation) + "/projects/" + url.PathEscape(name)
 }
 
-func (c *Client) remove(ctx context.Context, path string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, path, nil)
-	return err
-}
-
 // Usage describes the key's project and its organisation, with their quotas and usage.
 func (c *Client) Usage(ctx context.Context) (Standing, error) {
 	return call[Standing](ctx, c, http.MethodGet, "/usage", nil)
@@ -104,8 +99,7 @@ func (c *Client) CreateToken(ctx context.Context, sandbox string, create CreateT
 
 // Tokens lists a sandbox's tokens that still work, newest first.
 func (c *Client) Tokens(ctx context.Context, sandbox string) ([]Key, error) {
-	page, err := call[Page[Key]](ctx, c, http.MethodGet, sandboxPath(sandbox)+"/tokens", nil)
-	return page.Items, err
+	return wholeList[Key](ctx, c, sandboxPath(sandbox)+"/tokens")
 }
 
 // RevokeToken ends a token, by its id.
