@@ -142,29 +142,22 @@ func (c *Client) upload(ctx context.Context, path string, content io.Reader) (Fi
 func (c *Client) WatchFiles(ctx context.Context, sandbox string, place Place, recursive bool, started func(), changed func(Change) error) error {
 	r := &request{method: http.MethodGet, path: filesPath(sandbox, "/watch", place, "recursive", strconv.FormatBool(recursive)), header: http.Header{}}
 	watching := false
-	return c.retry(ctx, func(progress func()) error {
-		response, err := c.send(ctx, r)
-		if err != nil {
-			return err
+	return c.readStream(ctx, r, func(_, event string, data []byte, progress func()) (err error) {
+		var change Change
+		switch progress(); {
+		case event == EventStart && !watching:
+			watching = true
+			started()
+		case event == EventStart:
+			err = changed(Change{Type: "gap", Path: place.Path})
+		case event == EventChange && json.Unmarshal(data, &change) == nil:
+			err = changed(change)
+		case event == EventError:
+			return with(data, func(problem *Problem) error { return problem })
 		}
-		defer response.Body.Close()
-		return readEvents(response.Body, func(_, event string, data []byte) (err error) {
-			var change Change
-			switch progress(); {
-			case event == EventStart && !watching:
-				watching = true
-				started()
-			case event == EventStart:
-				err = changed(Change{Type: "gap", Path: place.Path})
-			case event == EventChange && json.Unmarshal(data, &change) == nil:
-				err = changed(change)
-			case event == EventError:
-				return with(data, func(problem *Problem) error { return problem })
-			}
-			if err != nil {
-				return final{err}
-			}
-			return nil
-		})
+		if err != nil {
+			return final{err}
+		}
+		return nil
 	})
 }

@@ -1,18 +1,11 @@
 package api
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 )
-
-// maxEventBytes is well above the largest event, whose bytes are all escaped.
-const maxEventBytes = 8 << 20
 
 // Watcher receives a command's events. Any field may be nil.
 type Watcher struct {
@@ -52,14 +45,7 @@ func (c *Client) AttachFrom(ctx context.Context, sandbox, id string, offset uint
 func (c *Client) follow(ctx context.Context, r *request, watcher Watcher) (Command, error) {
 	r.header.Set("Accept", "text/event-stream")
 	f := follower{request: r, watcher: watcher}
-	err := c.retry(ctx, func(progress func()) error {
-		response, err := c.send(ctx, r)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		return f.read(response.Body, progress)
-	})
+	err := c.readStream(ctx, r, f.take)
 	return f.command, err
 }
 
@@ -71,45 +57,15 @@ type follower struct {
 	output  outputDecoder
 }
 
-func (f *follower) read(body io.Reader, progress func()) error {
-	return readEvents(body, func(id, event string, data []byte) error {
-		if err := f.dispatch(event, data); err != nil {
-			return err
-		}
-		if id != "" {
-			f.request.header.Set("Last-Event-ID", id)
-		}
-		progress()
-		return nil
-	})
-}
-
-// readEvents passes on each server-sent event, up to and including EventExit. A keepalive has no name.
-func readEvents(body io.Reader, use func(id, event string, data []byte) error) error {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, maxEventBytes)
-	var id, event string
-	var data []byte
-	for lines.Scan() {
-		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
-		switch {
-		case string(field) == "id":
-			id = string(value)
-		case string(field) == "event":
-			event = string(value)
-		case string(field) == "data":
-			data = append(data[:0], value...)
-		case len(lines.Bytes()) == 0:
-			if err := use(id, event, data); err != nil || event == EventExit {
-				return err
-			}
-			id, event = "", ""
-		}
-	}
-	if err := lines.Err(); err != nil {
+func (f *follower) take(id, event string, data []byte, progress func()) error {
+	if err := f.dispatch(event, data); err != nil {
 		return err
 	}
-	return io.ErrUnexpectedEOF
+	if id != "" {
+		f.request.header.Set("Last-Event-ID", id)
+	}
+	progress()
+	return nil
 }
 
 func (f *follower) dispatch(event string, data []byte) error {
@@ -142,12 +98,4 @@ func (f *follower) dispatch(event string, data []byte) error {
 	default:
 		return nil
 	}
-}
-
-func with[Payload any](data []byte, use func(Payload) error) error {
-	var payload Payload
-	if err := json.Unmarshal(data, &payload); err != nil {
-		return final{fmt.Errorf("read an event: %w", err)}
-	}
-	return use(payload)
 }

@@ -29,28 +29,21 @@ func (c *Client) BuildTemplate(ctx context.Context, build BuildTemplate) (Build,
 // ended, well or not. After a broken connection it resumes where it was.
 func (c *Client) FollowBuild(ctx context.Context, id string, log io.Writer) (build Build, err error) {
 	r := &request{method: http.MethodGet, path: buildPath(id) + "/events", header: http.Header{}}
-	err = c.retry(ctx, func(progress func()) error {
-		response, err := c.send(ctx, r)
-		if err != nil {
-			return err
+	err = c.readStream(ctx, r, func(id, event string, data []byte, progress func()) error {
+		if event != EventError {
+			progress()
 		}
-		defer response.Body.Close()
-		return readEvents(response.Body, func(id, event string, data []byte) error {
-			if event != EventError {
-				progress()
-			}
-			switch event {
-			case EventStdout:
-				r.header.Set("Last-Event-ID", id)
-				return new(outputDecoder).pass(data, log)
-			case EventExit:
-				return with(data, func(ended Build) error { build = ended; return nil })
-			case EventError:
-				return with(data, func(problem *Problem) error { return problem })
-			default:
-				return nil
-			}
-		})
+		switch event {
+		case EventStdout:
+			r.header.Set("Last-Event-ID", id)
+			return new(outputDecoder).pass(data, log)
+		case EventExit:
+			return with(data, func(ended Build) error { build = ended; return nil })
+		case EventError:
+			return with(data, func(problem *Problem) error { return problem })
+		default:
+			return nil
+		}
 	})
 	return build, err
 }
