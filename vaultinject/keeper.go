@@ -50,9 +50,14 @@ func (k *Keeper) Put(ctx context.Context, owner Tenant, kind api.Scope, name str
 			return err
 		}
 	}
-	stored := object{"data": document{Format: documentFormat, Value: set.Value, Terms: set.Terms}}
-	if _, err := k.client.Logical().WriteWithContext(ctx, k.mounts.dataPath(a.secretKey()), stored); err != nil {
-		return unavailable("confirm that the credential is stored", err)
+	return k.write(ctx, a, document{Value: set.Value, Terms: set.Terms}, "credential")
+}
+
+// write stores a document. what names it in an error.
+func (k *Keeper) write(ctx context.Context, a address, stored document, what string) error {
+	stored.Format = documentFormat
+	if _, err := k.client.Logical().WriteWithContext(ctx, k.mounts.dataPath(a.secretKey()), object{"data": stored}); err != nil {
+		return unavailable("confirm that the "+what+" is stored", err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	vault "github.com/hashicorp/vault/api"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // lease is a dynamic secret that one sandbox holds.
@@ -39,12 +40,12 @@ func (s *Session) hold(t *token, e *entry, r *reading, reply *vault.Secret, bega
 		defer l.expiry.Stop()
 		defer l.drop()
 		timing := s.injector.timing
-		for reply.Renewable && !l.retiring() && sleep(l.life, time.Until(*l.ends.Load())/3) {
+		for reply.Renewable && !l.retiring() && beacon.Sleep(l.life, time.Until(*l.ends.Load())/3) {
 			if err := l.renew(timing); err != nil && l.life.Err() == nil {
 				s.injector.log.Warn("cannot renew a credential's lease", "scope", e.scope, "credential", e.name, "error", err)
 			}
 		}
-		if !sleep(l.life, time.Until(*l.ends.Load())) {
+		if !beacon.Sleep(l.life, time.Until(*l.ends.Load())) {
 			l.revoke(timing)
 		}
 	}()
@@ -106,7 +107,7 @@ func (l *lease) revoke(timing timing) {
 		ctx, cancel := context.WithTimeout(trying, timing.mint)
 		err := l.token.client.Sys().RevokeWithContext(ctx, l.id)
 		cancel()
-		if err == nil || !sleep(trying, pause) {
+		if err == nil || !beacon.Sleep(trying, pause) {
 			return
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
+
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 // Setup gives Vault the mounts, keys, roles and policies that Yurt needs. It is
@@ -89,7 +91,7 @@ func configureStore(ctx context.Context, operator *vault.Client, m Mounts) error
 	// A new KV engine refuses calls until it has finished upgrading itself.
 	for began := time.Now(); ; {
 		_, err := operator.Logical().WriteWithContext(ctx, m.Credentials+"/config", object{"max_versions": 1})
-		if statusOf(err) != http.StatusBadRequest || time.Since(began) > 30*time.Second || !sleep(ctx, 20*time.Millisecond) {
+		if statusOf(err) != http.StatusBadRequest || time.Since(began) > 30*time.Second || !beacon.Sleep(ctx, 20*time.Millisecond) {
 			return err
 		}
 	}

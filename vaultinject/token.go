@@ -8,6 +8,8 @@ import (
 	"time"
 
 	vault "github.com/hashicorp/vault/api"
+
+	"github.com/yurt-sandbox/yurt/internal/beacon"
 )
 
 var errClosed = errors.New("the sandbox's Vault session is closed")
@@ -111,7 +113,7 @@ func (s *Session) bury(t *token) {
 }
 
 func (s *Session) renew(t *token, renewed time.Time, ttl time.Duration) {
-	for wait := ttl / 3; sleep(t.life, wait); {
+	for wait := ttl / 3; beacon.Sleep(t.life, wait); {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(t.life, s.injector.timing.call)
 		reply, err := t.client.Auth().Token().RenewSelfWithContext(ctx, 0)

@@ -82,11 +82,7 @@ func (k *Keeper) putUnbound(ctx context.Context, scope Scope, folder, leaf strin
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	stored.Format = documentFormat
-	if _, err := k.client.Logical().WriteWithContext(ctx, k.mounts.dataPath(a.secretKey()), object{"data": stored}); err != nil {
-		return unavailable("confirm that the "+Describe(a.name)+" is stored", err)
-	}
-	return nil
+	return k.write(ctx, a, stored, Describe(a.name))
 }
 
 func (k *Keeper) deleteUnbound(ctx context.Context, scope Scope, folder, leaf string) error {

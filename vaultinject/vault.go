@@ -95,13 +95,3 @@ func swapRecord(ctx context.Context, client *vault.Client, path string, version 
 	}
 	return err == nil, err
 }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
