@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -34,6 +35,17 @@ func takeName(name agent.Name) error {
 		overwrite("/etc/machine-id", name.MachineID+"\n"),
 		overwrite("/etc/hostname", name.Hostname+"\n"),
 	)
+}
+
+// rename keeps whatever else the guest's files say.
+func rename(name agent.Name) error {
+	if id, _ := os.ReadFile("/etc/machine-id"); string(id) == name.MachineID+"\n" {
+		return unix.Sethostname([]byte(name.Hostname))
+	}
+	before, _ := os.ReadFile("/etc/hostname")
+	hosts, _ := os.ReadFile("/etc/hosts")
+	renamed := strings.Replace(string(hosts), hostsLine(strings.TrimSpace(string(before))), hostsLine(name.Hostname), 1)
+	return errors.Join(takeName(name), overwrite("/etc/hosts", renamed))
 }
 
 // urandom stays open, so that a workload which removes it can still be woken.

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,6 +14,30 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
+
+// resetConnections ends the connections whose other end was on the snapshot's host,
+// so that a program which waits on one hears of it. It spares the one from keep.
+func resetConnections(keep *net.TCPAddr) error {
+	var errs []error
+	own := net.ParseIP(agent.GuestIP)
+	// IPv6 sockets can hold IPv4 connections.
+	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
+		sockets, err := netlink.SocketDiagTCP(family)
+		errs = append(errs, err)
+		for _, socket := range sockets {
+			local := &net.TCPAddr{IP: socket.ID.Source, Port: int(socket.ID.SourcePort)}
+			remote := &net.TCPAddr{IP: socket.ID.Destination, Port: int(socket.ID.DestinationPort)}
+			inside := remote.IP.Equal(own) || remote.IP.IsLoopback() || remote.Port == 0
+			if !local.IP.Equal(own) || inside || local.Port == agent.Port && remote.Port == keep.Port {
+				continue
+			}
+			if err := netlink.SocketDestroy(local, remote); err != nil {
+				errs = append(errs, fmt.Errorf("reset the connection to %s: %w", remote, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
 
 // resetContainerConnections is resetConnections for the other network namespaces. Their
 // connections leave by NAT, so the kernel has a list of just those.
