@@ -12,17 +12,16 @@ import (
 	"time"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/e2b/envd"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
-
-const accessTokenHeader = "X-Access-Token"
 
 var errBadSignature = api.Problemf(api.CodeUnauthorized, "the signature is not that of any sandbox for this path, user and operation")
 
 // redeemSignature gives a request for a signed URL the token that signed it.
 func (s *server) redeemSignature(r *http.Request) error {
 	operation := map[string]string{http.MethodGet: "read", http.MethodHead: "read", http.MethodPost: "write"}[r.Method]
-	if r.URL.Path != "/files" || operation == "" || r.Header.Get(accessTokenHeader) != "" || !r.URL.Query().Has("signature") {
+	if r.URL.Path != "/files" || operation == "" || r.Header.Get(envd.TokenHeader) != "" || !r.URL.Query().Has("signature") {
 		return nil
 	}
 	if err := edge.CheckQuery(r); err != nil {
@@ -36,7 +35,7 @@ func (s *server) redeemSignature(r *http.Request) error {
 	if err == nil && token == "" {
 		return errBadSignature
 	}
-	r.Header.Set(accessTokenHeader, token)
+	r.Header.Set(envd.TokenHeader, token)
 	// It is not signed, and would name the user.
 	r.Header.Del("Authorization")
 	return err

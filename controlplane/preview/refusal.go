@@ -1,14 +1,13 @@
 package preview
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/yurt-sandbox/yurt/api"
+	"github.com/yurt-sandbox/yurt/controlplane/edge"
 )
 
 // fitForStrangers lists the codes whose details name no host, pool or reason of the tenant's.
@@ -27,7 +26,8 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if known, ok := errors.AsType[*api.Problem](err); ok {
 		problem = *known
 	}
-	problem.RequestID = strings.ToLower(rand.Text()[:16])
+	edge.Begin(w)
+	problem.RequestID = w.Header().Get("X-Request-Id")
 	if !fitForStrangers[problem.Code] {
 		problem.Detail = "the sandbox cannot be reached; `yurt forward` tells its owner why"
 		if problem.Status >= http.StatusInternalServerError && r.Context().Err() == nil {
@@ -36,8 +36,6 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	header := w.Header()
 	header.Set(api.PortProblemHeader, string(problem.Code))
-	header.Set("X-Request-Id", problem.RequestID)
-	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 	if problem.Retryable {
 		header.Set("Retry-After", "1")
