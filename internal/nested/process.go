@@ -2,8 +2,9 @@ package nested
 
 import (
 	"os/exec"
-	"runtime"
 	"syscall"
+
+	"github.com/yurt-sandbox/yurt/internal/thread"
 )
 
 // start starts cmd so that it dies with this process, and returns a function
@@ -14,17 +15,19 @@ func start(cmd *exec.Cmd, prepare func() error) (stop func(), err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Cloneflags: syscall.CLONE_NEWPID}
 	started, exited := make(chan error), make(chan struct{})
 	// Pdeathsig follows the thread, so that is kept until cmd exits.
-	go onDisposableThread(func() {
+	go func() {
 		defer close(exited)
-		if prepare != nil {
-			if err := prepare(); err != nil {
-				started <- err
-				return
+		_ = thread.Throwaway(func() error {
+			if prepare != nil {
+				if err := prepare(); err != nil {
+					started <- err
+					return nil
+				}
 			}
-		}
-		started <- cmd.Start()
-		_ = cmd.Wait()
-	})
+			started <- cmd.Start()
+			return cmd.Wait()
+		})
+	}()
 	if err := <-started; err != nil {
 		return nil, err
 	}
@@ -32,21 +35,4 @@ func start(cmd *exec.Cmd, prepare func() error) (stop func(), err error) {
 		_ = cmd.Process.Kill()
 		<-exited
 	}, nil
-}
-
-// onDisposableThread must be the whole of a goroutine. The runtime destroys a
-// thread that is still locked when its goroutine ends, unless it is the main one.
-func onDisposableThread(f func()) {
-	runtime.LockOSThread()
-	if syscall.Gettid() != syscall.Getpid() {
-		f()
-		return
-	}
-	defer runtime.UnlockOSThread()
-	moved := make(chan struct{})
-	go onDisposableThread(func() {
-		close(moved)
-		f()
-	})
-	<-moved
 }
