@@ -155,9 +155,9 @@ func (s *Service) Snapshots(ctx context.Context, caller Caller, sandbox, cursor 
 }
 
 // SnapshotsCalled is Snapshots, for those with a name or an id unless that is "".
-func (s *Service) SnapshotsCalled(ctx context.Context, caller Caller, sandbox, name, cursor string, limit int) (api.Page[api.Snapshot], error) {
-	page, before := api.Page[api.Snapshot]{Items: []api.Snapshot{}}, newest()
-	err := cmp.Or(readCursor(cursor, &before), checkText("name", name))
+func (s *Service) SnapshotsCalled(ctx context.Context, caller Caller, sandbox, name, cursor string, limit int) (page api.Page[api.Snapshot], err error) {
+	before := newest()
+	err = cmp.Or(readCursor(cursor, &before), checkText("name", name))
 	if err == nil && sandbox != "" {
 		_, err = s.owned(ctx, caller, sandbox)
 	}
@@ -165,13 +165,7 @@ func (s *Service) SnapshotsCalled(ctx context.Context, caller Caller, sandbox, n
 		return page, err
 	}
 	rows, err := s.store.Snapshots(ctx, caller.Project, sandbox, name, before.At, before.ID, limit+1)
-	if len(rows) > limit {
-		rows, page.NextCursor = rows[:limit], writeCursor(moment{rows[limit-1].CreatedAt, rows[limit-1].ID})
-	}
-	for _, row := range rows {
-		page.Items = append(page.Items, describeSnapshot(row))
-	}
-	return page, err
+	return describePage(rows, limit, func(last store.Snapshot) any { return moment{last.CreatedAt, last.ID} }, describeSnapshot), err
 }
 
 // Snapshot describes one of the caller's snapshots.
