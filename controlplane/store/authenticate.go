@@ -32,9 +32,6 @@ const (
 	administrationPerMinute = 600
 )
 
-// ProjectID names the tenant that everything a key does belongs to.
-type ProjectID int64
-
 // Identity is whose an API key or a token is. Work that acts for a project needs only
 // Tenant and KeyID.
 type Identity struct {
@@ -98,6 +95,15 @@ func (s *Store) Admit(ctx context.Context, secret string, meter Meter) (Identity
 		identity.seed = string(seed[:])
 	}
 	return identity, err
+}
+
+// AdmitKeyID is Admit for a request that has proved by other means that it acts for a key.
+func (s *Store) AdmitKeyID(ctx context.Context, id string) (Identity, error) {
+	key, err := one[struct{ Hash []byte }](ctx, s.db, KeyEnded(KeyUnknown), `SELECT hash FROM api_keys WHERE id = $1`, id)
+	if err != nil {
+		return Identity{}, err
+	}
+	return s.admitHash(ctx, key.Hash, Ordinary)
 }
 
 func (s *Store) admitHash(ctx context.Context, hash []byte, meter Meter) (Identity, error) {

@@ -2,10 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // HeaderRules names a set of header rules in Vault.
@@ -39,18 +36,4 @@ func (s *Store) UnusedHeaders(ctx context.Context) ([]HeaderRules, error) {
 // PurgeHeaders calls remove, which deletes them from Vault, unless they are in use.
 func (s *Store) PurgeHeaders(ctx context.Context, id string, remove func() error) error {
 	return s.purgeIf(ctx, remove, `DELETE FROM header_rules h WHERE id = $1 AND`+unusedRules+`RETURNING id`, id)
-}
-
-// purgeIf calls remove if the statement returns a row, and commits only if that succeeds.
-func (s *Store) purgeIf(ctx context.Context, remove func() error, statement string, args ...any) error {
-	err := pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
-		if _, err := one[struct{ Key string }](ctx, tx, ErrConflict, statement, args...); err != nil {
-			return err
-		}
-		return remove()
-	})
-	if errors.Is(err, ErrConflict) {
-		return nil
-	}
-	return explain(err)
 }

@@ -22,6 +22,9 @@ var (
 	errOrganisationDeleted = api.Problemf(api.CodeOrganisationNotFound, "the organisation has been deleted")
 )
 
+// ProjectID names the tenant that everything a key does belongs to.
+type ProjectID int64
+
 // Tenant is a project and its organisation. A Project of 0 is the whole organisation.
 type Tenant struct {
 	Org     int64
