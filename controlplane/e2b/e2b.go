@@ -31,13 +31,19 @@ func Handler(service *controlplane.Service, previews controlplane.PreviewDomain,
 	s.routeSandboxes()
 	s.routeSnapshots()
 	s.routeObservations()
-
 	s.routeGuests()
-
 	s.routeNetwork()
-
+	s.routeSecrets()
 	s.routeTemplates()
+	s.routeVolumes()
 	return s
+}
+
+func (s *server) routeGuests() {
+	handler := envd.Handler(s.service, s.log)
+	for _, pattern := range envd.Patterns {
+		s.mux.Handle(pattern, handler)
+	}
 }
 
 // Routes lists the patterns of the routes that take an API key.

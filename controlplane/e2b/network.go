@@ -23,7 +23,6 @@ const (
 
 func (s *server) routeNetwork() {
 	s.route("PUT /sandboxes/{id}/network", "setNetwork", s.updateNetwork)
-	s.routeSecrets()
 }
 
 // egressOptions is the part of a create's network that is about what leaves the sandbox.

@@ -28,7 +28,6 @@ func (s *server) routeTemplates() {
 	s.route("POST /templates/tags", "setTag", s.assignTags)
 	s.route("DELETE /templates/tags", "deleteTag", s.removeTags)
 
-	s.routeVolumes()
 }
 
 // templateName is the path's, in lower case since E2B's names ignore case.
