@@ -17,7 +17,7 @@ import (
 	vault "github.com/hashicorp/vault/api"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
-	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/monitor/discovery"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 	"github.com/yurt-sandbox/yurt/terraform/terraformtest"
@@ -203,7 +203,7 @@ func (p *platform) consulTokens(t *testing.T) {
 		})
 	}
 	for part, owner := range map[string]*consul.Client{"control": control, "host": host, "driver": host, "gateway": host} {
-		registration := &consul.AgentServiceRegistration{Name: monitor.ServicePrefix + part}
+		registration := &consul.AgentServiceRegistration{Name: discovery.ServicePrefix + part}
 		other := map[*consul.Client]*consul.Client{control: host, host: control}[owner]
 		wantError(t, "registering another's metrics", other.Agent().ServiceRegister(registration), denied)
 		Check(t, owner.Agent().ServiceRegister(registration))

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/monitor/discovery"
 	"github.com/yurt-sandbox/yurt/internal/monitor/monitortest"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -14,7 +15,7 @@ func replicaMetrics(m *machine) string { return "http://" + m.ip + ":7410" + mon
 func (c *cluster) testMonitoring(t *testing.T) {
 	for _, part := range []string{"control", "host", "gateway", "driver"} {
 		Eventually(t, func() error {
-			passing, _, err := consulClient(t).Health().Service(monitor.ServicePrefix+part, "", true, nil)
+			passing, _, err := consulClient(t).Health().Service(discovery.ServicePrefix+part, "", true, nil)
 			if len(passing) != 2 {
 				return fmt.Errorf("%d of %s pass their checks in Consul: %w", len(passing), part, err)
 			}

@@ -13,7 +13,7 @@ import (
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/host"
 	"github.com/yurt-sandbox/yurt/internal/metrics"
-	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/monitor/discovery"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
@@ -94,7 +94,7 @@ func required(command *cobra.Command, into *string, name, usage string) {
 
 func (f *serviceFlags) runGateway(ctx context.Context, log *slog.Logger) (err error) {
 	config := gateway.Config{Address: f.listen, SocketDir: f.socketDir, DataDir: f.dataDir, Identity: f.Dir, Vault: f.Vault, Mounts: f.mounts, Monitor: f.monitor, Log: log}
-	monitor.WatchVault(metrics.Gateway, f.Vault)
+	watchVault(metrics.Gateway, f.Vault)
 	if config.Upstream, err = f.upstream(f.egress); err != nil {
 		return err
 	}
@@ -121,8 +121,8 @@ func (f *serviceFlags) runHost(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	// The gateway parses hostile traffic, and so has no token for Consul.
-	unlist, err := f.advertise(ctx, log, monitor.Target{Part: "host", Address: f.metricsAt},
-		monitor.Target{Part: "driver", Address: f.metricsAt, Prefix: host.DriverPrefix}, monitor.Target{Part: "gateway", Address: f.gatewayMetricsAt})
+	unlist, err := f.advertise(ctx, log, discovery.Target{Part: "host", Address: f.metricsAt},
+		discovery.Target{Part: "driver", Address: f.metricsAt, Prefix: host.DriverPrefix}, discovery.Target{Part: "gateway", Address: f.gatewayMetricsAt})
 	if err != nil {
 		return err
 	}

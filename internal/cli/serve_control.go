@@ -25,7 +25,7 @@ import (
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
 	"github.com/yurt-sandbox/yurt/internal/metrics"
-	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/monitor/discovery"
 	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
@@ -113,7 +113,7 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	if err != nil {
 		return fmt.Errorf("--api-certificate: %w", err)
 	}
-	unlist, err := f.advertise(interrupted, log, monitor.Target{Part: "control", Address: f.metricsAt})
+	unlist, err := f.advertise(interrupted, log, discovery.Target{Part: "control", Address: f.metricsAt})
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	service := controlplane.New(life, config)
 	background.Go(service.Run)
 	service.ReportTo(metrics.Control)
-	monitor.WatchVault(metrics.Control, f.Vault)
+	watchVault(metrics.Control, f.Vault)
 	f.monitor.SetReadiness(service.Ready)
 	context.AfterFunc(interrupted, func() {
 		service.Retire()

@@ -8,13 +8,16 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
+	vault "github.com/hashicorp/vault/api"
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/internal/httpserve"
 	"github.com/yurt-sandbox/yurt/internal/metrics"
 	"github.com/yurt-sandbox/yurt/internal/monitor"
+	"github.com/yurt-sandbox/yurt/internal/monitor/discovery"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 	"github.com/yurt-sandbox/yurt/internal/requestlog"
 )
@@ -60,7 +63,7 @@ func (f *monitorFlags) monitored(ctx context.Context, role mtls.Role, run func(c
 }
 
 // advertise lists targets in Consul until stop is called. Those with no address are left out, as all are in direct mode.
-func (f *serviceFlags) advertise(ctx context.Context, log *slog.Logger, targets ...monitor.Target) (stop func(), _ error) {
+func (f *serviceFlags) advertise(ctx context.Context, log *slog.Logger, targets ...discovery.Target) (stop func(), _ error) {
 	if f.cluster.onlyHost != "" || f.cluster.unlisted {
 		return func() {}, nil
 	}
@@ -73,10 +76,21 @@ func (f *serviceFlags) advertise(ctx context.Context, log *slog.Logger, targets 
 		defer listed.Wait()
 		for _, target := range targets {
 			if target.Address.IsValid() {
-				listed.Go(func() { monitor.Advertise(life, client, target, log) })
+				listed.Go(func() { discovery.Advertise(life, client, target, log) })
 			}
 		}
 	}), nil
+}
+
+// watchVault reports whether Vault answers and is unsealed. Asking that takes no token.
+func watchVault(service metrics.Service, client *vault.Client) {
+	service.Dependency("vault", 10*time.Second, func(ctx context.Context) error {
+		status, err := client.Sys().SealStatusWithContext(ctx)
+		if err == nil && status.Sealed {
+			return errors.New("Vault is sealed")
+		}
+		return err
+	})
 }
 
 // inBackground runs work, whatever becomes of ctx, until stop is called. That waits for it.

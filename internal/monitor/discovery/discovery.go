@@ -1,4 +1,5 @@
-package monitor
+// Package discovery lists the services' metrics in Consul, where Prometheus finds them.
+package discovery
 
 import (
 	"context"
@@ -10,6 +11,7 @@ import (
 	consul "github.com/hashicorp/consul/api"
 
 	"github.com/yurt-sandbox/yurt/internal/beacon"
+	"github.com/yurt-sandbox/yurt/internal/monitor"
 )
 
 const (
@@ -64,7 +66,7 @@ func Advertise(ctx context.Context, client *consul.Client, target Target, log *s
 
 func (t Target) registration() *consul.AgentServiceRegistration {
 	service := &consul.AgentServiceRegistration{
-		ID: fmt.Sprint(ServicePrefix, t.Part, "-", t.Address.Port()), Name: ServicePrefix + t.Part, Port: int(t.Address.Port()), Meta: map[string]string{metaPath: t.Prefix + MetricsPath},
+		ID: fmt.Sprint(ServicePrefix, t.Part, "-", t.Address.Port()), Name: ServicePrefix + t.Part, Port: int(t.Address.Port()), Meta: map[string]string{metaPath: t.Prefix + monitor.MetricsPath},
 	}
 	// With no address it has its node's.
 	checked := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), t.Address.Port())
@@ -74,7 +76,7 @@ func (t Target) registration() *consul.AgentServiceRegistration {
 	check := func(name, path string) *consul.AgentServiceCheck {
 		return &consul.AgentServiceCheck{CheckID: service.ID + ":" + name, Name: name, HTTP: "http://" + checked.String() + t.Prefix + path, Interval: "15s", Timeout: "10s"}
 	}
-	service.Checks = consul.AgentServiceChecks{check("alive", AlivePath), check("ready", ReadyPath)}
+	service.Checks = consul.AgentServiceChecks{check("alive", monitor.AlivePath), check("ready", monitor.ReadyPath)}
 	service.Checks[0].DeregisterCriticalServiceAfter = forgetAfter
 	return service
 }
