@@ -21,11 +21,7 @@ import (
 
 func TestRunNeedsNoRootAndOnlyServesTheOwner(t *testing.T) {
 	as := func(uid uint32) outcome {
-		command := yurt("run", "--", "python3", "-c", "print(6*7)")
-		// The checkout may be closed to other users, and the stack's own copy is not.
-		command.Path, command.Dir = filepath.Join(local.Root, "bin", "yurt"), "/"
-		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
-		return outcomeOf(t, command)
+		return outcomeOf(t, yurtAs(uid, "run", "--", "python3", "-c", "print(6*7)"))
 	}
 	Equal(t, "the owner's output", as(owner).stdout, "42\n")
 	stranger := as(owner + 1)

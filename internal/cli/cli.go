@@ -91,7 +91,7 @@ func newRoot() *cobra.Command {
 		{"Network and credentials:", []*cobra.Command{a.network(), a.credential(), a.ceiling()}},
 		{"Sleeping and branching:", []*cobra.Command{a.pause(), a.suspend(), a.wake(), a.reboot(), a.fork(), a.snapshot(), a.rollback()}},
 		{"Templates and pools:", []*cobra.Command{a.template(), a.registry(), a.pool()}},
-		{"Seeing what happens:", []*cobra.Command{a.console(), a.audit(), a.usage()}},
+		{"Seeing what happens:", []*cobra.Command{a.console(), a.events(), a.audit(), a.traffic(), a.usage()}},
 		{"The local stack:", []*cobra.Command{a.setup(), a.up(), a.down(), a.status(), a.logs(), a.env(), a.doctor()}},
 		{"Keys and tenants:", []*cobra.Command{a.whoAmI(), a.key(), a.token(), a.quota(), a.project(), a.organisation()}},
 		{"Running a fleet:", []*cobra.Command{a.host(), machine(), a.vault(), a.bench(), serve(), a.supervise()}},

@@ -25,22 +25,28 @@ func (a *app) client(command *cobra.Command) (*api.Client, error) {
 	if command.Flags().Changed("state-dir") {
 		url, key = "", ""
 	}
-	if url != "" {
-		if key == "" {
-			return nil, errors.New("YURT_URL is set, so YURT_API_KEY must be too")
-		}
-		return &api.Client{URL: url, Key: key}, nil
-	}
 	local, err := stack.Open(a.dir())
-	if err != nil {
-		return nil, err
+	if url != "" && key == "" {
+		return nil, errors.New("YURT_URL is set, so YURT_API_KEY must be too")
 	}
-	if !local.Running() {
+	// The exports of `yurt env` outlast `yurt down`, and a call would then spend its patience in silence.
+	if err == nil && !local.Running() && (url == "" || url == localURL(local)) {
 		return nil, fmt.Errorf("the stack in %s is down; run `yurt up`", local.Dir)
+	}
+	if url != "" {
+		return &api.Client{URL: url, Key: key}, nil
+	} else if err != nil {
+		return nil, err
 	}
 	access, err := local.Access()
 	access.APIKey = cmp.Or(key, access.APIKey)
 	return access.Client(), err
+}
+
+// localURL is "" for another user's stack.
+func localURL(local *stack.Stack) string {
+	access, _ := local.Access()
+	return access.URL
 }
 
 // withClient adapts a function that needs the API to cobra.

@@ -33,6 +33,7 @@ var argumentCompleters = map[string][]completer{
 	"port rm":       {sandboxes(anyState), exposedPorts},
 	"forward":       {sandboxes(takesCommands), nothing},
 
+	"network allow":  {sandboxes(intact), nothing},
 	"network set":    {sandboxes(intact)},
 	"network show":   {sandboxes(anyState)},
 	"credential set": {credentials},
@@ -57,8 +58,10 @@ var argumentCompleters = map[string][]completer{
 	"registry login":  {registries},
 	"registry logout": {registries},
 
-	"usage": {sandboxes(inState(api.StateRunning, api.StatePaused))},
-	"logs":  {words(loggingServices...)},
+	"pool stats": {pools},
+	"traffic":    {sandboxes(anyState)},
+	"usage":      {sandboxes(inState(api.StateRunning, api.StatePaused))},
+	"logs":       {words(loggingServices...)},
 
 	"key create":     {nothing},
 	"key revoke":     {keys},
@@ -67,6 +70,8 @@ var argumentCompleters = map[string][]completer{
 	"token revoke":   {sandboxes(anyState), sandboxTokens},
 	"project create": {nothing},
 	"project rm":     {projects},
+	"project usage":  {projects},
+	"org usage":      {organisations},
 	"org create":     {nothing},
 	"org rm":         {organisations},
 	"vault grant":    {nothing},
@@ -90,6 +95,7 @@ var flagCompleters = map[string]completer{
 	"--method":     words("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"),
 	"--hypervisor": words(slot.AutoHypervisor, task.Firecracker, task.QEMU),
 	"--level":      words("debug", "info", "warn", "error"),
+	"--step":       words(api.UsageByHour, api.UsageByDay, api.UsageByMonth),
 	"--parts":      words(bench.Parts...),
 	"setup --for":  words("run", "direct", "bench", "test", "soak", "fleet"),
 

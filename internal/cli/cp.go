@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -97,8 +98,9 @@ func (r remote) copyIn(ctx context.Context, source string, recursive bool) (err 
 		if err = errors.Join(statErr, err); err != nil {
 			return err
 		}
-		if beneath {
-			r.Path += "/" + lastPart(source)
+		// A last slash asks for a folder, which a write makes.
+		if beneath || !info.IsDir() && strings.HasSuffix(r.Path, "/") {
+			r.Path = strings.TrimSuffix(r.Path, "/") + "/" + lastPart(source)
 		}
 		if content, mode = file, fmt.Sprintf("%03o", info.Mode().Perm()); info.IsDir() && !recursive {
 			return fmt.Errorf("%s is a folder; copy it with -r", source)

@@ -45,8 +45,9 @@ var examples = map[string][]string{
 	"port rm":       {`yurt port rm "$id" 8000`},
 	"forward":       {`yurt forward "$id" 5432 8080:80`, `yurt forward "$id" 0:3000    # from any free port`},
 
-	"network set":  {`yurt network set "$id" --allow api.github.com --credential github`, `yurt network set "$id" --allow '*' --deny '*.example.com'`},
-	"network show": {`yurt network show "$id"`},
+	"network allow": {`yurt network allow "$id" api.github.com '*.example.com'`},
+	"network set":   {`yurt network set "$id" --allow api.github.com --credential github`, `yurt network set "$id" --allow '*' --deny '*.example.com'`},
+	"network show":  {`yurt network show "$id"`},
 	"credential set": {
 		`yurt credential set openai --host api.openai.com --placeholder OPENAI_API_KEY < key.txt`,
 		`gh auth token | yurt credential set github --host github.com --basic-user x-access-token`,
@@ -81,10 +82,13 @@ var examples = map[string][]string{
 	"registry login":  {`yurt registry login registry.example.com --username ci < token.txt`},
 	"registry ls":     {`yurt registry ls`},
 	"registry logout": {`yurt registry logout registry.example.com`},
+	"pool stats":      {`yurt pool stats base`, `yurt pool stats base --window 24h --json`},
 	"pool ls":         {`yurt pool ls`},
 
 	"console": {`yurt console`, `yurt console --link    # for a browser that this cannot open`},
 	"audit":   {`yurt audit --verdict denied --since 1h`, `yurt audit --sandbox "$id" --credential github`},
+	"events":  {`yurt events`, `yurt events --sandbox "$id" --since 1h --json`},
+	"traffic": {`yurt traffic "$id"`},
 	"usage":   {`yurt usage "$id"`},
 
 	"setup":     {`yurt setup`, `yurt setup --for direct`},
@@ -108,6 +112,8 @@ var examples = map[string][]string{
 	"project create": {`yurt project create website --running-sandboxes 10`},
 	"project ls":     {`yurt project ls --org acme`},
 	"project rm":     {`yurt project rm website`},
+	"project usage":  {`yurt project usage`, `yurt project usage website --since 24h --step hour`},
+	"org usage":      {`yurt org usage acme --since 2026-01-01 --until 2026-04-01 --step month`},
 	"org create":     {`yurt org create acme --memory-mb 65536`},
 	"org ls":         {`yurt org ls`},
 	"org rm":         {`yurt org rm acme`},

@@ -97,13 +97,19 @@ func TestAMistakeFailsAndSaysWhatWouldBeRight(t *testing.T) {
 		"templates":               "1 try `yurt template`",
 		"version":                 "1 try `yurt --version`",
 		"template list":           "1 try `yurt template ls`",
-		"port xyzzy":              "1 `yurt port --help` lists them",
+		"port xyzzy":              "1 it has expose, ls, ",
 		"help port expos":         "1 try `yurt port expose`",
 		"fork":                    "1 takes ID, and was given 0. For example:\n  yurt fork",
 		"ls --all":                "1 `yurt ls --help` lists them",
 		"credential set a secret": "1 read from standard input",
 		"exec abc ls -l":          "125 put -- before the program",
 		"run":                     "125 takes -- PROGRAM [ARG...]",
+		"create --memory 1G":      "1 try --memory-mb",
+		"create --ttl 60":         "1 such as 90s",
+		"exec -it abc bash":       "125 `yurt shell ID` opens a terminal",
+		"rm abc ":                 "1 an argument is empty",
+		"exec  -- true":           "125 an argument is empty",
+		"exec abc -- echo ":       "125 there is no local stack",
 		"logs contrl":             "1 there are control, gateway",
 		"logs --level loud":       "1 must be debug, info, warn or error",
 		"logs --since=-5m":        "1 give how long ago",
@@ -111,7 +117,7 @@ func TestAMistakeFailsAndSaysWhatWouldBeRight(t *testing.T) {
 		"logs":                    "1 there is no local stack",
 		"completion \x1b[2J":      "1 there is for bash, zsh and fish",
 	} {
-		stdout, stderr, code := user.yurt(strings.Fields(line)...)
+		stdout, stderr, code := user.yurt(strings.Split(line, " ")...)
 		wantCode, advice, _ := strings.Cut(want, " ")
 		Equal(t, "the exit code and output of "+line, fmt.Sprint(code)+stdout, wantCode)
 		Contains(t, "the error of "+line, stderr, advice)

@@ -58,6 +58,9 @@ func addSizeFlags(command *cobra.Command, size *api.Resources) {
 	command.Flags().IntVar(&size.DiskMB, "disk-mb", 0, "disk in MiB")
 }
 
+// optional is an argument that may be left out.
+func optional(args []string) string { return append(args, "")[0] }
+
 // ifGiven is nil for a flag that was left out.
 func ifGiven[T any](command *cobra.Command, name string, value *T) *T {
 	if !command.Flags().Changed(name) {
@@ -67,10 +70,15 @@ func ifGiven[T any](command *cobra.Command, name string, value *T) *T {
 }
 
 // timeFlag is an instant, or how long ago that was.
-type timeFlag struct{ into *time.Time }
+type timeFlag struct {
+	into *time.Time
+	zone *time.Location
+}
+
+const timeForms = ", as in 15m, 7d, 2026-03-01 or '2026-03-01 14:30'"
 
 func addTimeFlag(command *cobra.Command, into *time.Time, name, usage string) {
-	command.Flags().Var(timeFlag{into}, name, usage+", as in 15m, 7d, 2026-03-01 or '2026-03-01 14:30'")
+	command.Flags().Var(timeFlag{into, time.Local}, name, usage+timeForms)
 }
 
 func (timeFlag) Type() string { return "time" }
@@ -89,7 +97,7 @@ func (f timeFlag) Set(text string) error {
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+		if at, err := time.ParseInLocation(layout, text, f.zone); err == nil {
 			*f.into = at
 			return nil
 		}

@@ -34,7 +34,7 @@ func (a *app) logs() *cobra.Command {
 	flags := command.Flags()
 	follow := flags.BoolP("follow", "f", false, "go on as they grow, until interrupted")
 	count := flags.IntP("lines", "n", 100, "how many of the latest entries; -1 is all, and the default with --since")
-	level := flags.String("level", "info", "the least that matters: debug, info, warn or error")
+	level := flags.String("level", "debug", "leave out entries below this: debug, info, warn or error")
 	request, sandbox := flags.String("request-id", "", "only entries that name this request"), flags.String("sandbox", "", "only entries that name this sandbox")
 	addTimeFlag(command, &filter.Since, "since", "only entries from then on")
 	command.RunE = func(_ *cobra.Command, services []string) error {

@@ -43,7 +43,7 @@ func (a *account) install(name, script string) {
 	Check(a, os.WriteFile(filepath.Join(a.home, name), []byte("#!/bin/sh\n"+script), 0o755))
 }
 
-// serve stands in for a control plane whose answers no real one could be made to give.
+// serve stands in for a control plane, to give answers that a real one would not.
 func (a *account) serve(answer func(*http.Request) any) (url string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _ = json.NewEncoder(w).Encode(answer(r)) }))
 	a.Cleanup(server.Close)

@@ -8,11 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/yurt-sandbox/yurt/api"
 )
 
 // otherNames are what other tools call a command. They are suggested, and never run.
 var otherNames = map[string][]string{
-	"ls": {"list", "ps", "sandbox", "sandboxes"}, "rm": {"delete", "remove", "kill", "destroy"}, "create": {"new", "add"}, "set": {"add", "create", "allow"},
+	"ls": {"list", "ps", "sandbox", "sandboxes"}, "rm": {"delete", "remove", "kill", "destroy"}, "create": {"new", "add"}, "set": {"add", "create", "deny"},
 	"show": {"get", "ls", "list"}, "shell": {"ssh", "attach"}, "cp": {"copy", "upload", "download"}, "wake": {"resume", "start"}, "suspend": {"stop", "sleep"},
 	"up": {"start"}, "down": {"stop"}, "fork": {"clone"}, "console": {"ui", "web", "dashboard", "login"}, "template": {"build", "image", "images"},
 	"credential": {"secret", "secrets"}, "port": {"expose"}, "revoke": {"rm", "delete"}, "usage": {"top", "stats"},
@@ -29,6 +31,10 @@ func explainMistakes(command *cobra.Command) {
 	check := command.Args
 	command.Args = func(command *cobra.Command, args []string) error {
 		err := check(command, args)
+		// A program may be given empty arguments, and comes after any id.
+		if err == nil && (slices.Contains(args, "") && !runsProgram(command) || len(args) > 0 && args[0] == "") {
+			return errors.New("an argument is empty; is a shell variable unset?")
+		}
 		if _, own := errors.AsType[explained](err); err == nil || own {
 			return err
 		}
@@ -49,7 +55,14 @@ func refuseUnknown(parent *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	advice := fmt.Sprintf("`%s --help` lists them", parent.CommandPath())
+	advice := "`yurt --help` lists them"
+	if parent.HasParent() {
+		var names []string
+		for _, command := range parent.Commands() {
+			names = append(names, command.Name())
+		}
+		advice = "it has " + strings.Join(names, ", ")
+	}
 	if args[0] == "version" && !parent.HasParent() {
 		advice = "try `yurt --version`"
 	} else if near := suggestions(parent, args[0]); len(near) > 0 {
@@ -72,17 +85,39 @@ func suggestions(parent *cobra.Command, typed string) (names []string) {
 }
 
 func explainFlagError(command *cobra.Command, err error) error {
-	if _, unknown := errors.AsType[*pflag.NotExistError](err); !unknown {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
+		return fmt.Errorf("--%s is %q, and must be a time such as 90s, 15m or 24h", invalid.GetFlag().Name, invalid.GetValue())
+	}
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
 		return err
 	}
+	var longer []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if name := unknown.GetSpecifiedName(); len(name) > 1 && (strings.HasPrefix(flag.Name, name) || name == flag.Name+"s") {
+			longer = append(longer, "--"+flag.Name)
+		}
+	})
 	switch args := command.Flags().Args(); {
 	case command.HasSubCommands() && len(args) > 0:
 		// The flag may well be one of the command that was meant.
 		return refuseUnknown(command, args)
 	case runsProgram(command) && len(args) > 1:
 		return fmt.Errorf("%w; if it is the program's, put -- before the program", err)
+	case runsProgram(command) && slices.Contains([]string{"i", "t", "it", "ti"}, unknown.GetSpecifiedShortnames()):
+		return fmt.Errorf("%w; piped input needs no flag, and `yurt shell ID` opens a terminal", err)
+	case len(longer) > 0:
+		return fmt.Errorf("%w; try %s", err, strings.Join(longer, " or "))
 	}
 	return fmt.Errorf("%w; `%s --help` lists them", err, command.CommandPath())
+}
+
+// explainProgram is for a whole shell line that was given as the name of a program.
+func explainProgram(argv []string, err error) error {
+	if api.CodeOf(err) == api.CodeExecutableNotFound && len(argv) == 1 && strings.Contains(argv[0], " ") {
+		return fmt.Errorf("%w; for a shell line, put `sh -c` before it", err)
+	}
+	return err
 }
 
 // help is cobra's, except that it fails for a command that does not exist.

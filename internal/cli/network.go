@@ -100,8 +100,15 @@ func (a *app) network() *cobra.Command {
 		}
 		return a.printNetwork(client.SetNetwork(ctx, args[0], network))
 	})
-	command := &cobra.Command{Use: "network", Short: "Show or change what a running sandbox may reach"}
-	command.AddCommand(set, &cobra.Command{
+	command := &cobra.Command{Use: "network", Short: "Show or change what a sandbox may reach"}
+	command.AddCommand(&cobra.Command{
+		Use:   "allow ID HOST...",
+		Short: "Let a sandbox reach more hosts, and keep the rest of its policy",
+		Args:  cobra.MinimumNArgs(2),
+		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
+			return a.printNetwork(client.ExtendNetwork(ctx, args[0], api.ExtendNetwork{Allow: rules(args[1:])}))
+		}),
+	}, set, &cobra.Command{
 		Use:   "show ID",
 		Short: "Show a sandbox's policy",
 		Args:  cobra.ExactArgs(1),

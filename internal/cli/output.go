@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/agent"
 )
@@ -78,6 +80,8 @@ func orDash[T comparable](value T) any {
 }
 
 func age(since time.Time) time.Duration { return max(0, time.Since(since)).Round(time.Second) }
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
 func clock(at time.Time) string { return at.Local().Format(time.DateTime) }
 

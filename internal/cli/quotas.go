@@ -122,7 +122,6 @@ func (a *app) setQuota() *cobra.Command {
 
 func usageRows(organisations []api.Organisation, projects ...api.Project) [][]any {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	bytes := func(n int64) string { return humanize.IBytes(uint64(n)) }
 	of := func(used int64, limit *int64, format func(int64) string) string {
 		if limit == nil {
 			return format(used)
@@ -136,7 +135,7 @@ func usageRows(organisations []api.Organisation, projects ...api.Project) [][]an
 		}
 		return []any{
 			name, of(used.Sandboxes, quota.Sandboxes, number), of(used.RunningSandboxes, quota.RunningSandboxes, number),
-			of(used.MemoryMB, quota.MemoryMB, number), of(used.StoredBytes, quota.StoredBytes, bytes), rate,
+			of(used.MemoryMB, quota.MemoryMB, number), of(used.StoredBytes, quota.StoredBytes, byteSize), rate,
 		}
 	}
 	rows := [][]any{{"NAME", "SANDBOXES", "RUNNING", "MEMORY (MiB)", "STORED", "REQUESTS A MINUTE"}}

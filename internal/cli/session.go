@@ -73,7 +73,7 @@ func (s *session) run(ctx context.Context, sandbox string, run api.RunCommand) e
 		err = s.app.print(result)
 	}
 	if err != nil {
-		return err
+		return explainProgram(run.Argv, err)
 	}
 	return exitFor(result.Command)
 }

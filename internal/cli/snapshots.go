@@ -74,7 +74,7 @@ func (a *app) snapshot() *cobra.Command {
 		Use: "ls [ID]", Short: "List a sandbox's snapshots, or all, newest first", Args: cobra.MaximumNArgs(1),
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
 			snapshots, err := allPages(func(cursor string) (api.Page[api.Snapshot], error) {
-				return client.Snapshots(ctx, append(args, "")[0], cursor)
+				return client.Snapshots(ctx, optional(args), cursor)
 			})
 			if err != nil {
 				return err

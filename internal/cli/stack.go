@@ -110,9 +110,10 @@ func (a *app) status() *cobra.Command {
 				return err
 			}
 			status := local.Status(command.Context())
-			rows := [][]any{{"PROCESS", "STATE", "PID", "RESTARTS"}}
+			rows := [][]any{{"PROCESS", "STATE", "PID", "RESTARTS", "METRICS"}}
 			for _, process := range status.Processes {
-				rows = append(rows, []any{process.Name, map[bool]string{true: "running", false: "stopped"}[process.Running], orDash(process.PID), process.Restarts})
+				state := map[bool]string{true: "running", false: "stopped"}[process.Running]
+				rows = append(rows, []any{process.Name, state, orDash(process.PID), process.Restarts, orDash(process.Metrics)})
 			}
 			if len(status.Pools) > 0 {
 				rows = slices.Concat(rows, [][]any{{}}, poolRows(status.Pools), [][]any{{}, {status.Driver + "."}, {"The API is at " + status.URL}, {consoleHint(status.URL)}})

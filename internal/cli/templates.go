@@ -60,7 +60,7 @@ func templateRows(templates ...api.Template) [][]any {
 
 func (a *app) listBuilds(ctx context.Context, client *api.Client, args []string) error {
 	builds, err := allPages(func(cursor string) (api.Page[api.Build], error) {
-		return client.Builds(ctx, append(args, "")[0], cursor)
+		return client.Builds(ctx, optional(args), cursor)
 	})
 	if err != nil {
 		return err

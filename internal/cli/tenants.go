@@ -24,7 +24,8 @@ func (a *app) organisation() *cobra.Command {
 				}
 				return a.print(organisations, usageRows(organisations)...)
 			}),
-		})
+		},
+		a.history(api.ScopeOrg, "an organisation"))
 	return command
 }
 
@@ -59,7 +60,8 @@ func (a *app) project() *cobra.Command {
 				}
 				return a.print(projects, usageRows(nil, projects...)...)
 			}),
-		})
+		},
+		a.history(api.ScopeProject, "a project"))
 	return command
 }
 

@@ -12,6 +12,7 @@ import (
 func (a *app) usage() *cobra.Command {
 	return &cobra.Command{
 		Use: "usage ID", Short: "Show a sandbox's use of CPU, memory and disk, without waking it", Args: cobra.ExactArgs(1),
+		Long: "Show a sandbox's use of CPU, memory and disk, without waking it.\n\nFor a tenant's over time, see `yurt project usage` and `yurt org usage`.",
 		RunE: a.withClient(func(ctx context.Context, client *api.Client, args []string) error {
 			usage, err := client.SandboxUsage(ctx, args[0])
 			if err != nil {
