@@ -19,11 +19,11 @@ func (g *guest) awaitTraffic(t *testing.T, want string) {
 	t.Helper()
 	Eventually(t, func() error {
 		traffic := Must(g.client.Traffic(t.Context(), g.id))(t)
-		got := fmt.Sprint(traffic.SentBytes, "/", traffic.ReceivedBytes)
+		parts := []string{fmt.Sprint(traffic.SentBytes, "/", traffic.ReceivedBytes)}
 		for _, to := range traffic.Items {
-			got += fmt.Sprintf(", %s %s:%d %d %d/%d", to.Protocol, to.Host, to.Port, to.Connections, to.SentBytes, to.ReceivedBytes)
+			parts = append(parts, fmt.Sprintf("%s %s:%d %d %d/%d", to.Protocol, to.Host, to.Port, to.Connections, to.SentBytes, to.ReceivedBytes))
 		}
-		if got != want {
+		if got := strings.Join(parts, ", "); got != want {
 			return fmt.Errorf("the traffic is %q, want %q", got, want)
 		}
 		return nil

@@ -2,16 +2,11 @@ package store
 
 import (
 	"fmt"
-	"io/fs"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/api/task"
@@ -82,12 +77,7 @@ func TestUsageBeginsWithWhatIsThereAndSurvivesRacingFolds(t *testing.T) {
 	t.Parallel()
 	url, _ := startPostgres(t)
 	ctx := t.Context()
-	older := &Store{Must(pgxpool.New(ctx, url))(t)}
-	defer older.Close()
-	provider := Must(goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(older.db), Must(fs.Sub(migrations, "migrations"))(t)))(t)
-	defer provider.Close()
-	Must(provider.UpTo(ctx, 14))(t)
-	y := newTenancy(t, older)
+	y := newTenancy(t, migratedTo(t, url, 14))
 	y.place(y.sized(2, 256))
 	y.suspend(y.place(y.sized(1, 128)), Plan{}, 700)
 	Must(y.CreateVolume(ctx, y.Identity.Project, "volume", 16, Attempt{}))(t)

@@ -58,11 +58,12 @@ func (s *Sandbox) answerQuestion(question dns.Question) (records []dns.RR, code 
 	}
 
 	refused, isRefusal := errors.AsType[*refusal](err)
-	if isRefusal {
+	switch {
+	case isRefusal:
 		s.record(describe("dns", policy.Target{Host: host}), refused)
-	} else if errors.Is(err, upstream.ErrNoResolver) {
+	case errors.Is(err, upstream.ErrNoResolver):
 		countDecision(verdictUnreachable, "dns")
-	} else if question.Qtype == dns.TypeA || slices.Contains(relayedTypes, question.Qtype) {
+	case question.Qtype == dns.TypeA || slices.Contains(relayedTypes, question.Qtype):
 		countDecision(verdictAllowed, "dns")
 	}
 	switch {

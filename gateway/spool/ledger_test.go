@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -69,11 +70,11 @@ func TestALineCountsFromItsFirstByteAndHourByHour(t *testing.T) {
 			l.save()
 			time.Sleep(40 * time.Minute)
 		}
-		var got string
+		var got strings.Builder
 		for _, c := range new(record).collect(l).counts {
-			got += fmt.Sprintln(c.Sandbox, c.Protocol, c.Host, c.Port, c.Connections, c.SentBytes, c.ReceivedBytes, c.LastAt.Format("15:04"))
+			fmt.Fprintln(&got, c.Sandbox, c.Protocol, c.Host, c.Port, c.Connections, c.SentBytes, c.ReceivedBytes, c.LastAt.Format("15:04"))
 		}
-		Equal(t, "the counts", got, "a https one.test 443 1 5 80 00:40\na https one.test 443 0 2 30 01:20\n")
+		Equal(t, "the counts", got.String(), "a https one.test 443 1 5 80 00:40\na https one.test 443 0 2 30 01:20\n")
 	})
 }
 
