@@ -89,7 +89,7 @@ func reader(t *testing.T, page string) (run func(command, input string) (output,
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 3*Patience)
 	shell := exec.CommandContext(ctx, "bash", "-u", "-o", "pipefail")
-	shell.Dir, shell.Env = clone, append(yurt().Env, "HOME="+scratch, "NO_PROXY=*", "no_proxy=*", "DISPLAY=", "WAYLAND_DISPLAY=", "PYTHONDONTWRITEBYTECODE=1")
+	shell.Dir, shell.Env = clone, slices.Concat(yurt().Env, []string{"HOME=" + scratch, "NO_PROXY=*", "no_proxy=*", "DISPLAY=", "WAYLAND_DISPLAY=", "PYTHONDONTWRITEBYTECODE=1"})
 	shell.SysProcAttr, shell.Cancel = &syscall.SysProcAttr{Setpgid: true}, func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
 	keys, statuses := Must(shell.StdinPipe())(t), bufio.NewScanner(Must(shell.StdoutPipe())(t))
 	Check(t, shell.Start())

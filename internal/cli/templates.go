@@ -40,7 +40,9 @@ func (a *app) template() *cobra.Command {
 		return a.print(build, []any{build.State})
 	})
 	add("tag NAME@VERSION|NAME:TAG TAG", "Point a tag at a version", cobra.ExactArgs(2), a.tagTemplate)
-	command.AddCommand(a.removeEach("NAME|NAME:TAG|NAME@VERSION", "Delete a whole template, a tag or a version", removeTemplate))
+	command.AddCommand(a.removeEach("NAME|NAME:TAG|NAME@VERSION", "Delete a whole template, a tag or a version", func(client *api.Client, ctx context.Context, name string) error {
+		return removeTemplate(ctx, client, name)
+	}))
 	add("prune", "Forget the cached steps", cobra.NoArgs, func(ctx context.Context, client *api.Client, _ []string) error { return client.ClearBuildCache(ctx) })
 	return command
 }
@@ -98,7 +100,7 @@ func (a *app) tagTemplate(ctx context.Context, client *api.Client, args []string
 	return a.print(template, templateRows(template)...)
 }
 
-func removeTemplate(client *api.Client, ctx context.Context, text string) error {
+func removeTemplate(ctx context.Context, client *api.Client, text string) error {
 	parsed, err := parseTemplate(text)
 	switch {
 	case err != nil:
