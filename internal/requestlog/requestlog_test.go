@@ -52,7 +52,7 @@ func TestALineHasTheStatusAndALevelThatSparesPolling(t *testing.T) {
 		"a read that fails":     {http.MethodGet, status(404), "INFO", 404},
 		"a change":              {http.MethodPost, status(201), "INFO", 201},
 		"a poll that is a POST": {http.MethodPost, func(_ http.ResponseWriter, r *http.Request) { requestlog.Routine(r.Context()) }, "DEBUG", 200},
-		"an interim answer":     {http.MethodPost, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(103); w.WriteHeader(202) }, "INFO", 202},
+		"an interim answer":     {http.MethodPost, func(w http.ResponseWriter, r *http.Request) { status(103)(w, r); status(202)(w, r) }, "INFO", 202},
 		"a panic":               {http.MethodPost, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, "INFO", 500},
 		"a stream that fails": {http.MethodGet, func(w http.ResponseWriter, r *http.Request) {
 			w.(http.Flusher).Flush()
