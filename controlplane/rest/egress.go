@@ -41,6 +41,11 @@ type networkInput struct {
 	Body api.Network
 }
 
+type extendNetworkInput struct {
+	SandboxPath
+	Body api.ExtendNetwork
+}
+
 // CeilingQuery picks a ceiling.
 type CeilingQuery struct {
 	Scope api.Scope `query:"scope" enum:"org,project" default:"project"`
@@ -87,6 +92,10 @@ func (s *server) routeEgress() {
 	}, func(ctx context.Context, caller controlplane.Caller, in *networkInput) (*body[api.Network], error) {
 		return reply(s.service.SetNetwork(ctx, caller, in.Sandbox, in.Body))
 	})
+	route(s, huma.Operation{OperationID: "extendNetwork", Method: http.MethodPatch, Path: "/sandboxes/{id}/network", Summary: "Add entries to a sandbox's policy, and keep the rest"},
+		func(ctx context.Context, caller controlplane.Caller, in *extendNetworkInput) (*body[api.Network], error) {
+			return reply(s.service.ExtendNetwork(ctx, caller, in.Sandbox, in.Body))
+		})
 	route(s, huma.Operation{OperationID: "getCeiling", Method: http.MethodGet, Path: "/ceiling", Summary: "Describe the project's or the organisation's ceiling"},
 		func(ctx context.Context, caller controlplane.Caller, in *CeilingQuery) (*body[api.Ceiling], error) {
 			return reply(s.service.Ceiling(ctx, caller, in.Scope))

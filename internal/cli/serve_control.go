@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yurt-sandbox/yurt/controlplane"
+	"github.com/yurt-sandbox/yurt/controlplane/console"
 	"github.com/yurt-sandbox/yurt/controlplane/e2b"
 	"github.com/yurt-sandbox/yurt/controlplane/edge"
 	"github.com/yurt-sandbox/yurt/controlplane/mcp"
@@ -141,6 +142,7 @@ func (f *serviceFlags) runControl(interrupted context.Context, log *slog.Logger)
 	stdlog.SetOutput(io.Discard)
 	handler := rest.Handler(service, log)
 	handler = mcp.Handler(service, handler, log)
+	handler = console.Handler(handler)
 	handler = e2b.Handler(service, config.Previews, handler, log)
 	handler = edge.Observe(service, handler, log)
 	return httpserve.Serve(life, f.listen, tlsConfig, preview.Handler(service, config.Previews, handler, log), log)
