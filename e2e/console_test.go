@@ -44,7 +44,7 @@ func TestAddingToAPolicyKeepsTheRestOfIt(t *testing.T) {
 		})
 	}
 	together.Wait()
-	network := Must(extend(api.ExtendNetwork{Allow: api.Hosts("https://1.Added.test/")}))(t)
+	network := Must(extend(api.ExtendNetwork{Allow: api.Hosts("1.Added.test.")}))(t)
 	Equal(t, "the lengths of the lists", [2]int{len(network.Allow), len(network.Deny)}, [2]int{4, 1})
 	Equal(t, "the statuses", sh(t, id, `curl -s -w '%{http_code} ' -o /dev/null 'http://[0-4].added.test/'`), "403 200 200 200 403")
 

@@ -170,7 +170,7 @@ test("watching a sandbox does not wake it", async (t) => {
   await button(page, "Wake").click();
   await output(page).waitFor();
   await page.getByRole("link", { name: "Timeline" }).click();
-  await row(page, "Timeline", "paused").waitFor();
+  await row(page, "Timeline", "pausing").waitFor();
   await row(page, "Timeline", "wanted.console.test").waitFor();
   await inspect(page, "timeline");
 });

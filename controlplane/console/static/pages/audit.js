@@ -6,7 +6,7 @@ import { anyOf, at, badge, code, empty, field, filters, heading, quiet, sandboxL
 
 const verdicts = ["injected", "denied", "rate_limited", "unavailable", "changed"];
 // A search that names no sandbox reads all of the time that it covers.
-const spans = { 1: "hour", 24: "day", 168: "week", 0: "any time" };
+const spans = { 1: "the last hour", 24: "the last day", 168: "the last week", 0: "any time" };
 
 function what(event) {
   if (event.action) return stack(h("span", {}, code(event.action), " ", event.credential), event.detail && h("div", { class: "quiet clamped" }, event.detail));
@@ -42,7 +42,7 @@ export function auditPage({ query: { verdict, sandbox, credential, host, hours: 
       field("Sandbox", h("input", { name: "sandbox", value: sandbox })),
       field("Host", h("input", { name: "host", value: host })),
       field("Credential", h("input", { name: "credential", value: credential })),
-      field("The last", select("hours", spans, hours))),
+      field("In", select("hours", spans, hours))),
     list.element,
   ];
 }

@@ -17,7 +17,7 @@ function settings(sandbox, ports) {
     User: sandbox.user_id,
     Created: ago(sandbox.created_at),
     Expires: sandbox.expires_at && [ago(sandbox.expires_at), `, by ${sandbox.on_expiry.replace("_", " ")}`],
-    "Suspends when idle for": sandbox.idle_timeout_seconds > 0 && duration(sandbox.idle_timeout_seconds * 1000),
+    "Idle timeout": sandbox.idle_timeout_seconds > 0 && duration(sandbox.idle_timeout_seconds * 1000),
     "Forked from": sandbox.forked_from && sandboxLink(sandbox.forked_from),
     Volumes: sandbox.volumes && stack(sandbox.volumes.map(({ name, path: where }) => `${name} at ${where}`)),
     Ports: ports.length > 0 && stack(ports.map((port) => h("span", {}, code(port.url), port.public ? " public" : " private"))),

@@ -27,7 +27,7 @@ function poolDetail(pool, stats, view) {
       : h("div", { class: "charts" },
         chart("Hit rate", stats.points, { Hits: hitRate }, { format: percent, tick, max: 1 }),
         chart("Create latency", stats.points, { Median: (point) => point.p50_ms, "99th percentile": (point) => point.p99_ms }, { format: duration, tick }),
-        chart("Creates", stats.points, { Creates: (point) => point.creates || null, Failed: (point) => point.failures || null }, { format: count, tick, bars: true })),
+        chart("Creates", stats.points, { All: (point) => point.creates + point.failures || null, Failed: (point) => point.failures || null }, { format: count, tick, bars: true })),
     hosts.length > 0 && table(`Hosts of ${pool.name}`, hosts, ({ name }) => name, {
       Host: ({ name }) => link(withQuery("/pools", { ...view, host: name }), name),
       Warm: (host) => count(host.warm ?? 0),
@@ -76,7 +76,7 @@ export function poolsPage({ query, signal }) {
     ]),
   });
   return [
-    heading("Pools", filters("/pools", ["pool", "host"].map((name) => h("input", { type: "hidden", name, value: query[name] })), field("The last", select("window", windows, window)))),
+    heading("Pools", filters("/pools", ["pool", "host"].map((name) => h("input", { type: "hidden", name, value: query[name] })), field("Over the last", select("window", windows, window)))),
     pools.element,
     session.caller.role === "operator" && hostsSection(signal),
   ];

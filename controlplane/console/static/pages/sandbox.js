@@ -5,7 +5,7 @@ import { call, get, path } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { mayAct } from "../session.js";
-import { badge, code, empty, heading, link, quiet } from "../widgets.js";
+import { badge, code, empty, heading, quiet, sandboxLink } from "../widgets.js";
 import { commandsTab } from "./commands.js";
 import { overviewTab, timelineTab } from "./overview.js";
 import { terminalTab } from "./terminal.js";
@@ -28,7 +28,10 @@ function controls({ id, state }, refresh) {
     if (state === "failed" && !(await confirmed("Wake this failed sandbox?", "It comes back from its kept disk or its last snapshot, so what it did since may be lost.", "Wake"))) return;
     await call("POST", `${route}/${label.toLowerCase()}`).finally(refresh);
   }, { "data-key": label === "Suspend" ? label : "Pause or wake" });
-  const fork = async () => notify(["Forked as ", link(path`/sandboxes/${(await call("POST", `${route}/fork`, { body: {} })).items[0].id}`, "a new sandbox")]);
+  const fork = async () => {
+    const { items: [copy] } = await call("POST", `${route}/fork`, { body: {} });
+    notify(["Forked as ", sandboxLink(copy.id)]);
+  };
   const remove = async () => {
     if (await confirmed("Delete this sandbox?", `The processes and files of ${id} cannot be brought back.`, "Delete")) await call("DELETE", route).finally(refresh);
   };

@@ -79,24 +79,28 @@ export function sandboxesPage({ query: { state, user_id, metadata }, signal }) {
   const nothing = () => (state || user_id || metadata
     ? empty("No sandbox matches", "Clear a filter, and apply again.")
     : empty("This project has no sandboxes", "Start one with `yurt create`, and it appears here at once."));
+  const totals = live(signal, { concerns: () => true, load: () => get("/usage", signal), render: standing });
+  const narrowing = filters("/sandboxes",
+    field("State", select("state", anyOf(states, "all but deleted"), state)),
+    field("User", h("input", { name: "user_id", value: user_id })),
+    field("Label", h("input", { name: "metadata", value: metadata, placeholder: "key=value" })));
   const list = live(signal, {
     every: 5000,
     concerns: () => true,
     load: async () => {
-      const [found, usage] = await Promise.all([getPages("/sandboxes", { state, user_id, metadata }, pages, signal), get("/usage", signal)]);
+      const found = await getPages("/sandboxes", { state, user_id, metadata }, pages, signal);
       // Once their rows have been drawn.
       setTimeout(takeReadings, 0, found.items);
-      return { ...found, usage };
+      return found;
     },
     render: (found) => [
-      standing(found.usage),
       found.items.length === 0 ? nothing() : table("Sandboxes", asTree(found.items), ({ id }) => id, {
         Sandbox: nameInTree,
         State: (sandbox) => stack(badge(sandbox.state), sandbox.state === "failed" && quiet(sandbox.reason)),
         Template: (sandbox) => stack(sandbox.template || sandbox.image, quiet(size(sandbox.resources))),
         CPU: (sandbox) => reading(sandbox, cpuMeter),
         Memory: (sandbox) => reading(sandbox, memoryMeter),
-        "User and labels": (sandbox) => stack(sandbox.user_id, [labels(sandbox.metadata)].filter((all) => all.length).map((all) => h("span", {}, all))),
+        "User and labels": (sandbox) => stack(sandbox.user_id, h("span", {}, labels(sandbox.metadata))),
         Created: (sandbox) => ago(sandbox.created_at),
       }),
       showMore(found, () => {
@@ -105,12 +109,5 @@ export function sandboxesPage({ query: { state, user_id, metadata }, signal }) {
       }),
     ],
   });
-  return [
-    heading("Sandboxes", mayAct() && action("New sandbox", () => startSandbox(), { class: "primary" })),
-    filters("/sandboxes",
-      field("State", select("state", anyOf(states, "all but deleted"), state)),
-      field("User", h("input", { name: "user_id", value: user_id })),
-      field("Label", h("input", { name: "metadata", value: metadata, placeholder: "key=value" }))),
-    list.element,
-  ];
+  return [heading("Sandboxes", mayAct() && action("New sandbox", () => startSandbox(), { class: "primary" })), totals.element, narrowing, list.element];
 }

@@ -27,6 +27,6 @@ export function signInPage() {
     h("form", { onsubmit }, field("API key", input), h("button", { class: "primary" }, "Sign in")),
     refusal,
     h("p", { class: "quiet" }, "On the stack's machine, ", code("yurt console"), " signs you in and ", code("yurt env"), " prints a key. Anywhere else, ask an admin for one."),
-    h("p", { class: "quiet" }, "The key is forgotten when you close the console's last tab.")));
+    h("p", { class: "quiet" }, "The key is kept only by the console's tabs, until you sign out.")));
   input.focus();
 }

@@ -11,6 +11,11 @@ import { startSandbox } from "./sandboxes.js";
 const buildLink = (id) => link(path`/templates/${id}`, code(id));
 const took = ({ created_at, finished_at }) => finished_at && duration(Date.parse(finished_at) - Date.parse(created_at));
 
+function starter({ name, shared, tags }) {
+  // The empty template that images start from has no program to run.
+  return (shared ? name !== "scratch" : tags.latest) && action("New sandbox", () => startSandbox(name), { "aria-label": `New sandbox from ${name}` });
+}
+
 export function templatesPage({ signal }) {
   let pages = 1;
   const lists = live(signal, {
@@ -21,7 +26,7 @@ export function templatesPage({ signal }) {
         Template: ({ name }) => h("strong", {}, name),
         Tags: ({ shared, tags }) => (shared ? quiet("installed on the hosts") : stack(Object.entries(tags).map(([tag, version]) => h("span", {}, `${tag} `, buildLink(version))))),
         Versions: ({ shared, versions }) => !shared && count(versions),
-        ...(mayAct() && { Use: ({ name, shared, tags }) => (shared || tags.latest) && action("New sandbox", () => startSandbox(name), { "aria-label": `New sandbox from ${name}` }) }),
+        ...(mayAct() && { Use: starter }),
       }),
       section("Builds", builds.items.length === 0
         ? empty("Nothing has been built", "In a folder with a Dockerfile, run `yurt template build NAME .`")
