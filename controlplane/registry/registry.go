@@ -4,6 +4,7 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -172,7 +173,10 @@ func explain(reference name.Reference, err error) error {
 	}
 	code, cause := api.CodeImageUnavailable, agent.Printable(err.Error(), 400)
 	refusal, refused := errors.AsType[*transport.Error](err)
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
 	switch {
+	case notJSON:
+		cause = "what " + reference.Context().RegistryStr() + " sent is no image's manifest or settings; is that a registry?"
 	case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
 		cause = "it does not exist, or needs a login that works; see `yurt registry login " + reference.Context().RegistryStr() + "`"
 	case refused && refusal.StatusCode == http.StatusNotFound:

@@ -178,7 +178,7 @@ test("watching a sandbox does not wake it", async (t) => {
 test("pools, templates, credentials, the audit log and usage", async (t) => {
   const secret = "never-in-the-browser";
   await api("PUT", "/credentials/shown", { value: secret, bindings: [{ host: "open.console.test" }], rate_limit: { requests: 100 } });
-  const build = await api("POST", "/builds", { name: "broken", image: "images.test/absent:1" });
+  const build = await api("POST", "/builds", { name: "broken", image: "plain.console.test/app:1" });
   const page = await signedIn(t, "/pools");
   const open = (name) => page.getByRole("navigation", { name: "Main" }).getByRole("link", { name }).click();
   await page.getByRole("img", { name: "Create latency" }).locator("circle").first().waitFor();
@@ -190,7 +190,7 @@ test("pools, templates, credentials, the audit log and usage", async (t) => {
   await sees(row(page, "Builds", build.id), "failed");
   await inspect(page, "templates");
   await page.getByRole("link", { name: build.id }).click();
-  await sees(output(page), "images.test/absent");
+  await sees(output(page), "is that a registry?");
   await inspect(page, "build");
 
   await open("Credentials");
