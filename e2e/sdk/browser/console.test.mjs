@@ -130,7 +130,7 @@ test("the terminal", async (t) => {
 
 test("allowing a denied host", async (t) => {
   const page = await signedIn(t, `/sandboxes/${id}/traffic`);
-  const fetchFrom = async (host) => (await run(`curl -s https://${host}.console.test/`)).stdout;
+  const fetchFrom = async (host) => (await run(`curl -s https://${host}.console.test/`)).stdout.trim();
   assert.match(await fetchFrom("wanted"), /does not allow/);
   assert.match(await fetchFrom("barred"), /denies/);
   await row(page, "Denied", "barred.console.test").waitFor();

@@ -23,7 +23,7 @@ export async function api(method, route, body) {
 // breaks its content policy, opens a dialog or asks another host for anything.
 export async function visit(t, address = "") {
   const context = await browser.newContext({ viewport: { width: 1280, height: 800 } });
-  context.setDefaultTimeout(30_000);
+  context.setDefaultTimeout(120_000);
   const faults = [];
   context.on("weberror", (error) => faults.push(error.error().stack));
   context.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());

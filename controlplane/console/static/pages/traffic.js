@@ -6,9 +6,10 @@ import { h } from "../dom.js";
 import { bytes, count, destination, rule } from "../format.js";
 import { live } from "../live.js";
 import { mayAct } from "../session.js";
-import { ago, badge, code, empty, facts, field, link, quiet, section, stack, table } from "../widgets.js";
+import { ago, badge, code, empty, facts, field, link, quiet, section, table } from "../widgets.js";
 
 const refusalsRead = 500;
+const mostRows = 200;
 
 // The entry that would admit a refused destination and no other, if the policy lacks only that.
 // The guest chose the name, so one that would read as a wildcard or a range gets none.
@@ -18,11 +19,12 @@ export function entryFor({ host = "", port, rule: why }) {
   return address || (port && port !== 80 && port !== 443) ? destination({ host, port }) : host;
 }
 
-// One row for each destination and cause. A lookup is left out where a connection followed it.
+// One row for each missing entry, and otherwise for each host and cause. A lookup is left
+// out where a connection followed it.
 function gather(events) {
   const dialled = new Set(events.filter(({ port }) => port).map(({ host }) => host));
-  const groups = Map.groupBy(events.filter(({ host, port }) => port || !dialled.has(host)), (event) => `${destination(event)} ${event.rule}`);
-  return [...groups].map(([key, all]) => ({ ...all[0], key, times: all.reduce((sum, event) => sum + (event.count || 1), 0) }));
+  const groups = Map.groupBy(events.filter(({ host, port }) => port || !dialled.has(host)), (event) => entryFor(event) ?? `${event.host} ${event.rule}`);
+  return [...groups].map(([key, all]) => ({ ...all[0], key, entry: entryFor(all[0]), times: all.reduce((sum, event) => sum + (event.count || 1), 0) }));
 }
 
 export function trafficTab({ id, signal }) {
@@ -32,17 +34,16 @@ export function trafficTab({ id, signal }) {
     notify(["This sandbox may now reach ", code(entry)]);
     traffic.refresh();
   };
-  // Rows keep their places, so that a guest cannot move another host under the pointer.
-  const places = new Map();
-  const inPlace = (rows) => {
-    for (const { key } of rows) {
-      if (!places.has(key)) places.set(key, places.size);
+  // Rows are only ever added at the end, so that a guest cannot move another host under the pointer.
+  const rows = new Map();
+  const accumulate = (events) => {
+    for (const row of gather(events)) {
+      if (rows.has(row.key) || rows.size < mostRows) rows.set(row.key, row);
     }
-    return rows.toSorted((a, b) => places.get(a.key) - places.get(b.key));
+    return [...rows.values()];
   };
 
-  const remedy = (refusal, { network, state }) => {
-    const entry = entryFor(refusal);
+  const remedy = ({ entry }, { network, state }) => {
     if (!entry) return null;
     if (network?.allow?.some((each) => (each.host ?? each) === entry)) return badge("allowed since", "good");
     return mayAct() && state !== "deleted" && action("Allow", () => allow(entry), { "aria-label": `Allow ${entry}` });
@@ -50,8 +51,8 @@ export function trafficTab({ id, signal }) {
   const denied = (refusals, sandbox) => (refusals.length === 0
     ? empty("Nothing has been denied", sandbox.network ? "What the policy refuses appears here." : "This sandbox has no network, so its attempts are not recorded. Allow a host to give it one.")
     : table("Denied", refusals, ({ key }) => key, {
-      Destination: (refusal) => stack(refusal.host && code(destination(refusal)), quiet([refusal.protocol, refusal.method, refusal.path].filter(Boolean).join(" "))),
-      Why: (refusal) => refusal.rule,
+      Destination: ({ entry, host }) => code(entry ?? host),
+      Why: (refusal) => (refusal.entry ? "the policy has no entry for it" : refusal.rule),
       Times: (refusal) => count(refusal.times),
       Last: (refusal) => ago(refusal.at),
       Remedy: (refusal) => remedy(refusal, sandbox),
@@ -77,7 +78,7 @@ export function trafficTab({ id, signal }) {
     load: () => Promise.all([route, `${route}/traffic`, withQuery("/audit", { sandbox: id, verdict: "denied", limit: refusalsRead })].map((each) => get(each, signal))),
     render: ([sandbox, counts, refusals]) => [
       section("Policy", policy(sandbox)),
-      section("Denied", denied(inPlace(gather(refusals.items)), sandbox)),
+      section("Denied", denied(accumulate(refusals.items), sandbox)),
       section("Reached", reached(counts)),
       h("p", {}, link(withQuery("/audit", { sandbox: id }), "Each refusal and each use of a credential is in the audit log.")),
     ],
