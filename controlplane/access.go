@@ -126,11 +126,15 @@ func (s *Service) Admit(ctx context.Context, key string, action Action, sandbox 
 		meter = store.Administration
 	}
 	identity, err := s.store.Admit(ctx, key, meter)
-	caller := Caller{Identity: identity}
-	if err == nil {
-		err = caller.May(action, sandbox)
-	}
 	if err != nil {
+		return Admission{}, err
+	}
+	return s.admitKnown(ctx, identity, action, sandbox)
+}
+
+func (s *Service) admitKnown(ctx context.Context, identity store.Identity, action Action, sandbox string) (Admission, error) {
+	caller := Caller{Identity: identity}
+	if err := caller.May(action, sandbox); err != nil {
 		return Admission{}, err
 	}
 	ctx, done := s.open.add(ctx, identity)

@@ -50,7 +50,9 @@ func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, netw
 var errNetworkContested = api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
 
 func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.Network) error {
-	settled, err := s.changeNetwork(caller, row, func(change store.Change) (store.NetworkVersion, error) { return s.store.SetNetwork(s.life, network, change) })
+	settled, err := s.changeNetwork(caller, row, func(change store.Change) (store.NetworkVersion, error) {
+		return s.store.SetNetwork(s.life, network, change)
+	})
 	if settled && headersID(row.Network) != headersID(&network) {
 		s.dropHeaders(s.life, row.Project, row.Network)
 	}

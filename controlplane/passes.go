@@ -40,13 +40,8 @@ func (s *Service) admitPass(ctx context.Context, pass string, kind passKind, sub
 		return Admission{}, unknown
 	}
 	identity, err := s.store.AdmitKeyID(ctx, match[1])
-	caller := Caller{Identity: identity}
-	if err == nil {
-		err = caller.May(action, "")
-	}
 	if err != nil {
 		return Admission{}, err
 	}
-	ctx, done := s.open.add(ctx, identity)
-	return Admission{Caller: caller, Context: ctx, Done: done}, nil
+	return s.admitKnown(ctx, identity, action, "")
 }

@@ -2,11 +2,9 @@ package rest
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
-	"github.com/gorilla/websocket"
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane"
@@ -35,22 +33,6 @@ func (s *server) admit(ctx huma.Context, next func(huma.Context)) {
 	// Bodies are JSON whatever they are called, since curl -d calls them a form.
 	r.Header.Set("Content-Type", "application/json")
 	next(huma.WithContext(ctx, admission.Context))
-}
-
-// A browser cannot give a WebSocket a header, so it offers its key as a subprotocol, which
-// unlike a query is in no proxy's log. It also offers socketProtocol, for the answer to name.
-const (
-	socketProtocol = "yurt"
-	keyProtocol    = "yurt.key."
-)
-
-func keyOf(r *http.Request) string {
-	for _, protocol := range websocket.Subprotocols(r) {
-		if key, ok := strings.CutPrefix(protocol, keyProtocol); ok {
-			return key
-		}
-	}
-	return edge.Bearer(r.Header)
 }
 
 func checkEnvelope(r *http.Request, op *huma.Operation) error {

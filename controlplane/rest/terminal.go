@@ -83,13 +83,7 @@ func (s *socket) serve(request context.Context) {
 }
 
 func (s *socket) Started(command api.Command) (err error) {
-	upgrader := websocket.Upgrader{
-		// A key is never sent by a browser unasked, so the origin proves nothing.
-		CheckOrigin:  func(*http.Request) bool { return true },
-		Subprotocols: []string{socketProtocol},
-		Error:        func(http.ResponseWriter, *http.Request, int, error) {},
-	}
-	if s.conn, err = upgrader.Upgrade(exchangeOf(s.ctx).w, s.in.request, nil); err != nil {
+	if s.conn, err = newUpgrader(func() {}).Upgrade(exchangeOf(s.ctx).w, s.in.request, nil); err != nil {
 		return api.Problemf(api.CodeInvalidRequest, "this route needs a WebSocket handshake; the events route streams without one")
 	}
 	s.conn.SetReadLimit(api.MaxStdinBytes)

@@ -36,12 +36,8 @@ func (s *server) dialPort(ctx context.Context, caller controlplane.Caller, in *d
 	}
 	return &huma.StreamResponse{Body: func(huma.Context) {
 		defer inside.Close()
-		upgrader := websocket.Upgrader{
-			ReadBufferSize: 4 << 10, WriteBufferSize: 32 << 10,
-			// A browser never sends a key unasked.
-			CheckOrigin: func(*http.Request) bool { return true },
-			Error:       func(http.ResponseWriter, *http.Request, int, error) { writeProblem(ctx, noHandshake) },
-		}
+		upgrader := newUpgrader(func() { writeProblem(ctx, noHandshake) })
+		upgrader.ReadBufferSize, upgrader.WriteBufferSize = 4<<10, 32<<10
 		socket, err := upgrader.Upgrade(exchangeOf(ctx).w, in.request, nil)
 		if err != nil {
 			return

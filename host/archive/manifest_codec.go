@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Marshal returns the manifest as it is stored, for keeping beside a local copy.
+// Marshal returns the manifest as it is stored.
 func (m *Manifest) Marshal() []byte {
 	// Sorted, the public list says nothing of where in the files each chunk goes.
 	chunks := slices.Compact(slices.SortedFunc(m.chunks(), compareChunks))

@@ -13,10 +13,10 @@ function roundUp(value) {
 }
 
 // series maps each name to what reads it from a point, or gives null where there is none.
-// Each point has its time in at.
-export function chart(title, points, series, { format, tick, max = undefined, bars = false }) {
+// Each point has its time in at. The axis ends at max, or else at no less than least.
+export function chart(title, points, series, { format, tick, max = undefined, least = 2, bars = false }) {
   const readers = Object.entries(series);
-  const ceiling = max ?? roundUp(Math.max(2, ...readers.flatMap(([, read]) => points.map((point) => read(point) ?? 0))));
+  const ceiling = max ?? roundUp(Math.max(least, ...readers.flatMap(([, read]) => points.map((point) => read(point) ?? 0))));
   const step = (width - left - right) / points.length;
   const x = (i) => left + (i + 0.5) * step;
   const y = (value) => height - bottom - (value / ceiling) * (height - top - bottom);

@@ -12,7 +12,7 @@ export function bytes(value) {
 }
 
 export const mebibytes = (value) => bytes(value * 2 ** 20);
-export const size = ({ vcpus, memory_mb }) => `${plural(vcpus, "vCPU")}, ${mebibytes(memory_mb)}`.replaceAll(" ", "\u00a0");
+export const size = ({ vcpus, memory_mb }) => `${plural(vcpus, "vCPU")}, ${mebibytes(memory_mb)}`;
 
 export function duration(milliseconds) {
   const [unit, length] = Object.entries({ d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000 }).find(([, span]) => milliseconds >= span) ?? ["ms", 1];

@@ -97,7 +97,7 @@ export function sandboxesPage({ query: { state, user_id, metadata }, signal }) {
       found.items.length === 0 ? nothing() : table("Sandboxes", asTree(found.items), ({ id }) => id, {
         Sandbox: nameInTree,
         State: (sandbox) => stack(badge(sandbox.state), sandbox.state === "failed" && quiet(sandbox.reason)),
-        Template: (sandbox) => stack(sandbox.template || sandbox.image, quiet(size(sandbox.resources))),
+        Template: (sandbox) => stack(sandbox.template || sandbox.image, h("span", { class: "quiet unbroken" }, size(sandbox.resources))),
         CPU: (sandbox) => reading(sandbox, cpuMeter),
         Memory: (sandbox) => reading(sandbox, memoryMeter),
         "User and labels": (sandbox) => stack(sandbox.user_id, h("span", {}, labels(sandbox.metadata))),

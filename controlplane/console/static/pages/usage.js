@@ -5,7 +5,7 @@ import { bytes } from "../format.js";
 import { live } from "../live.js";
 import { empty, figures, heading } from "../widgets.js";
 
-const amount = (value) => value.toLocaleString("en", value < 100 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 0 });
+const amount = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 3 : value < 100 ? 1 : 0 });
 const hours = (period) => period.sandbox_seconds / 3600;
 const memoryHours = (period) => period.memory_mb_seconds / 1024 / 3600;
 const storedHours = (period) => period.stored_byte_seconds / 2 ** 30 / 3600;
@@ -14,7 +14,7 @@ const tick = (time) => time.toLocaleDateString(undefined, { month: "short", day:
 function month({ total, items }) {
   if (!total.sandbox_seconds && !total.stored_byte_seconds) return empty("Nothing has been used this month", "Start a sandbox with `yurt create`, and its time is counted here.");
   const days = items.map((period) => ({ ...period, at: period.start }));
-  const daily = (title, series, format = amount) => chart(title, days, series, { format, tick, bars: true });
+  const daily = (title, series) => chart(title, days, series, { format: amount, tick, least: 0.002, bars: true });
   return [
     figures({
       Sandboxes: [amount(hours(total)), "hours"],
