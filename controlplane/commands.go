@@ -70,10 +70,6 @@ func (s *Service) FollowCommand(ctx context.Context, caller Caller, sandbox, id 
 	if err != nil {
 		return api.Command{}, err
 	}
-	return g.follow(ctx, id, offset, sink)
-}
-
-func (g *guest) follow(ctx context.Context, id string, offset uint64, sink Sink) (api.Command, error) {
 	return (&follower{guest: g, id: id, offset: offset, sink: sink, once: &once{}}).run(ctx)
 }
 
@@ -86,16 +82,8 @@ func (s *Service) Command(ctx context.Context, caller Caller, sandbox, id string
 
 // Commands lists the running commands and the latest finished ones.
 func (s *Service) Commands(ctx context.Context, caller Caller, sandbox string) ([]api.Command, error) {
-	g, err := s.guest(ctx, caller, sandbox)
-	if err != nil {
-		return nil, err
-	}
-	return g.commands(ctx)
-}
-
-func (g *guest) commands(ctx context.Context) ([]api.Command, error) {
 	var statuses []agent.Status
-	err := g.call(ctx, func(guest agent.Client) (err error) { statuses, err = guest.List(ctx); return err })
+	err := s.withGuest(ctx, caller, sandbox, func(guest agent.Client) (err error) { statuses, err = guest.List(ctx); return err })
 	commands := make([]api.Command, len(statuses))
 	for i, status := range statuses {
 		commands[i] = describeCommand(status.ID, status)

@@ -60,11 +60,29 @@ type callerError struct{ error }
 func (e callerError) Unwrap() error { return e.error }
 
 func (s *Service) guest(ctx context.Context, caller Caller, id string) (*guest, error) {
+	rouse := s.rouse
+	if caller.Watching {
+		rouse = leaveAsleep
+	}
 	row, err := s.owned(ctx, caller, id)
 	if err == nil {
-		row, err = s.rouse(ctx, row)
+		row, err = rouse(ctx, row)
 	}
-	return &guest{service: s, row: row, heardAt: time.Now(), rouse: s.rouse}, err
+	return &guest{service: s, row: row, heardAt: time.Now(), rouse: rouse}, err
+}
+
+// leaveAsleep stands in for rouse.
+func leaveAsleep(_ context.Context, row store.Sandbox) (store.Sandbox, error) {
+	switch goal := goalOf(row); {
+	case row.State == api.StateRunning:
+		return row, nil
+	case goal == api.StatePaused:
+		return row, api.Problemf(api.CodeSandboxPaused, "sandbox %s is paused, and this call does not wake it", row.ID)
+	case goal == api.StateSuspended:
+		return row, api.Problemf(api.CodeSandboxSuspended, "sandbox %s is suspended, and this call does not wake it", row.ID)
+	default:
+		return row, notRunning(row)
+	}
 }
 
 // call repeats try, as every agent call can be, until the guest answers it or the

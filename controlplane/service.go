@@ -88,6 +88,8 @@ type Caller struct {
 	IdempotencyKey string
 	// Async asks for an answer as soon as the intent is recorded.
 	Async bool
+	// Watching has a call to a guest refused, where it would otherwise wake the sandbox.
+	Watching bool
 }
 
 // attempt fingerprints a request by everything that gives it its meaning.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gorilla/websocket"
+
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/internal/setup"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
@@ -28,6 +30,26 @@ func TestTheConsoleInABrowser(t *testing.T) {
 func TestTheConsolesTerminalEmulator(t *testing.T) {
 	t.Parallel()
 	nodeTestOf(t, "browser", []string{"CONSOLE_SOURCE=" + filepath.Join(Root(), "controlplane", "console", "static")}, "emulator.test.mjs")
+}
+
+func TestASocketThatOnlyWatchesWakesNothing(t *testing.T) {
+	t.Parallel()
+	id := create(t, api.CreateSandbox{}).ID
+	url := "ws" + access.URL[len("http"):] + "/api/v1/sandboxes/" + id + "/commands/" + background(t, id, api.RunCommand{Cmd: "cat", OpenStdin: true}) + "/socket?wake=false"
+	browser := websocket.Dialer{Subprotocols: []string{"yurt", "yurt.key." + access.APIKey}}
+	socket, _, err := browser.Dial(url, nil)
+	Check(t, err)
+	defer socket.Close()
+	var message api.SocketMessage
+	Check(t, socket.ReadJSON(&message))
+	Must(client.PauseSandbox(t.Context(), id))(t)
+
+	Check(t, socket.WriteMessage(websocket.BinaryMessage, []byte("typed\n")))
+	Check(t, socket.ReadJSON(&message))
+	wantProblem(t, message.Problem, api.CodeSandboxPaused, "does not wake it")
+	_, refusal, _ := browser.Dial(url, nil)
+	Equal(t, "the status of a new socket", refusal.StatusCode, http.StatusConflict)
+	Equal(t, "the state", Must(client.Sandbox(t.Context(), id))(t).State, api.StatePaused)
 }
 
 func TestAddingToAPolicyKeepsTheRestOfIt(t *testing.T) {

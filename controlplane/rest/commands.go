@@ -30,9 +30,19 @@ type runInput struct {
 	Body   api.RunCommand
 }
 
-// Waking lets a call that only reads leave a sandbox asleep.
+// Waking lets a caller who only watches leave a sandbox asleep.
 type Waking struct {
 	Wake bool `query:"wake" default:"true" doc:"With false, a sandbox that is paused or suspended is refused, and not woken."`
+}
+
+func (w Waking) on(caller controlplane.Caller) controlplane.Caller {
+	caller.Watching = !w.Wake
+	return caller
+}
+
+type commandInput struct {
+	CommandPath
+	Waking
 }
 
 type commandsInput struct {
@@ -91,14 +101,11 @@ func (s *server) routeCommands() {
 	}, s.followCommand)
 	route(s, huma.Operation{OperationID: "listCommands", Method: http.MethodGet, Path: commands, Summary: "List running commands and the latest finished ones"},
 		func(ctx context.Context, caller controlplane.Caller, in *commandsInput) (*body[api.Page[api.Command]], error) {
-			if !in.Wake {
-				return wholeList(s.service.ObserveCommands(ctx, caller, in.Sandbox))
-			}
-			return wholeList(s.service.Commands(ctx, caller, in.Sandbox))
+			return wholeList(s.service.Commands(ctx, in.on(caller), in.Sandbox))
 		})
 	route(s, huma.Operation{OperationID: "getCommand", Method: http.MethodGet, Path: command, Summary: "Describe a command"},
-		func(ctx context.Context, caller controlplane.Caller, in *CommandPath) (*body[api.Command], error) {
-			return reply(s.service.Command(ctx, caller, in.Sandbox, in.Command))
+		func(ctx context.Context, caller controlplane.Caller, in *commandInput) (*body[api.Command], error) {
+			return reply(s.service.Command(ctx, in.on(caller), in.Sandbox, in.Command))
 		})
 	route(s, huma.Operation{OperationID: "killCommand", Method: http.MethodDelete, Path: command, Summary: "Kill a command's whole process tree"},
 		func(ctx context.Context, caller controlplane.Caller, in *CommandPath) (*struct{}, error) {
@@ -149,9 +156,6 @@ func (s *server) followCommand(ctx context.Context, caller controlplane.Caller, 
 		}
 	}
 	return stream(ctx, false, func(sink *eventSink) (any, error) {
-		if !in.Wake {
-			return s.service.ObserveCommand(ctx, caller, in.Sandbox, in.Command, offset, sink)
-		}
-		return s.service.FollowCommand(ctx, caller, in.Sandbox, in.Command, offset, sink)
+		return s.service.FollowCommand(ctx, in.on(caller), in.Sandbox, in.Command, offset, sink)
 	}), nil
 }

@@ -28,6 +28,7 @@ type resizeInput struct {
 type socketInput struct {
 	CommandPath
 	Content
+	Waking
 	Offset uint64 `query:"offset" doc:"How many bytes of output to skip: those that an earlier socket has had."`
 }
 
@@ -42,7 +43,7 @@ func (s *server) routeTerminals() {
 		DefaultStatus: http.StatusSwitchingProtocols,
 		Responses:     map[string]*huma.Response{"101": {Description: "Binary messages are input and output. Text messages are JSON."}, "default": s.problemResponse()},
 	}, func(ctx context.Context, caller controlplane.Caller, in *socketInput) (*huma.StreamResponse, error) {
-		return &huma.StreamResponse{Body: func(huma.Context) { (&socket{server: s, in: in, caller: caller}).serve(ctx) }}, nil
+		return &huma.StreamResponse{Body: func(huma.Context) { (&socket{server: s, in: in, caller: in.on(caller)}).serve(ctx) }}, nil
 	})
 }
 

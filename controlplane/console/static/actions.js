@@ -31,13 +31,15 @@ export function action(label, work, attributes = {}) {
   return h("button", { type: "button", "data-key": label, onclick: (event) => attempt(event.currentTarget, work), ...attributes }, label);
 }
 
-// work gets the fields' values. They are cleared only if it succeeds.
+// work gets the fields' values. They are cleared only if it succeeds, and no more has been typed.
 export function form(work, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
     attempt(event.target, async () => {
-      await work(Object.fromEntries(new FormData(event.target)));
-      event.target.reset();
+      const read = () => Object.fromEntries(new FormData(event.target));
+      const sent = read();
+      await work(sent);
+      if (JSON.stringify(read()) === JSON.stringify(sent)) event.target.reset();
     });
   };
   return h("form", { class: "fields", onsubmit }, children);

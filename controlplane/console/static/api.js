@@ -1,6 +1,6 @@
 // Calls the REST API.
 
-import { session, signOut } from "./session.js";
+import { dropKey, session } from "./session.js";
 
 export class Problem extends Error {
   constructor({ detail, code = "", retryable = false, request_id = "" }, retryAfter = 0) {
@@ -8,6 +8,9 @@ export class Problem extends Error {
     Object.assign(this, { code, retryable, requestID: request_id, retryAfter });
   }
 }
+
+// Streams have a keepalive well within this, and no read takes as long.
+const longestSilence = 60_000;
 
 const unreachable = () => new Problem({ detail: "The control plane does not answer. On its machine, `yurt status` says why.", retryable: true });
 
@@ -30,13 +33,13 @@ async function send(method, route, { body = undefined, signal = undefined, heade
     const authorized = { ...headers, Authorization: `Bearer ${key}` };
     response = await fetch(apiURL(route), { method, signal, headers: authorized, body: JSON.stringify(body), cache: "no-store" });
   } catch {
-    signal?.throwIfAborted();
+    if (signal?.reason?.name === "AbortError") throw signal.reason;
     throw unreachable();
   }
   if (response.ok) return response;
   // A proxy may answer in Yurt's place.
   const problem = await response.json().catch(() => null);
-  if (problem?.code === "unauthorized" && key === session.key) signOut("That key no longer works. Sign in with another.");
+  if (problem?.code === "unauthorized" && key === session.key) dropKey("That key no longer works. Sign in with another.");
   throw problem?.code ? new Problem(problem, Number(response.headers.get("Retry-After"))) : unreachable();
 }
 
@@ -45,7 +48,7 @@ export async function call(method, route, options) {
   return response.status === 204 ? null : response.json();
 }
 
-export const get = (route, signal) => call("GET", route, { signal });
+export const get = (route, signal) => call("GET", route, { signal: AbortSignal.any([signal, AbortSignal.timeout(longestSilence)]) });
 
 // Reads the first pages of a list.
 export async function getPages(route, parameters, pages, signal) {
@@ -59,13 +62,19 @@ export async function getPages(route, parameters, pages, signal) {
   return { items, more: Boolean(cursor) };
 }
 
-// Yields a stream's events until the server ends it. EventSource cannot send a key.
+// Yields an "open" event, and then the stream's until it breaks. EventSource cannot send a key.
 export async function* readEvents(route, signal, after = "") {
-  const response = await send("GET", route, { signal, headers: after ? { "Last-Event-ID": after } : {} });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const hangUp = new AbortController();
+  const promptly = (promise) => {
+    const timer = setTimeout(() => hangUp.abort(unreachable()), longestSilence);
+    return promise.finally(() => clearTimeout(timer));
+  };
   try {
+    const response = await promptly(send("GET", route, { signal: AbortSignal.any([signal, hangUp.signal]), headers: after ? { "Last-Event-ID": after } : {} }));
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    yield { name: "open" };
     for (let rest = ""; ; ) {
-      const { value, done } = await reader.read().catch(() => ({ value: "", done: true }));
+      const { value, done } = await promptly(reader.read()).catch(() => ({ value: "", done: true }));
       signal.throwIfAborted();
       if (done) throw unreachable();
       const blocks = (rest + value).split("\n\n");
@@ -77,7 +86,7 @@ export async function* readEvents(route, signal, after = "") {
       }
     }
   } finally {
-    reader.cancel().catch(() => {});
+    hangUp.abort();
   }
 }
 

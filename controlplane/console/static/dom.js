@@ -36,6 +36,11 @@ export function patch(parent, ...children) {
     return old ? update(old, node) : node;
   });
   for (const node of [...unused.values()].flat()) {
+    // Or the keyboard would start again from the top of the page.
+    if (node.contains(document.activeElement)) {
+      parent.tabIndex = -1;
+      parent.focus({ preventScroll: true });
+    }
     node.remove();
   }
   let next = parent.firstChild;
@@ -58,8 +63,8 @@ function update(old, fresh) {
     return old;
   }
   for (const name of old.getAttributeNames()) {
-    // These two are the user's doing.
-    if (!fresh.hasAttribute(name) && name !== "open" && name !== "aria-busy") old.removeAttribute(name);
+    // These are the user's doing.
+    if (!fresh.hasAttribute(name) && !["open", "aria-busy", "tabindex"].includes(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);

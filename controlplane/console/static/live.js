@@ -12,7 +12,7 @@ const shortestRest = 500;
 export const project = new EventTarget();
 
 // A stream is tried again after these too. The next try with a key that has ended signs out.
-const passing = ["sandbox_paused", "sandbox_suspended", "sandbox_not_running", "unauthorized"];
+const passing = ["sandbox_paused", "sandbox_suspended", "sandbox_not_running", "internal", "unauthorized"];
 
 const restAfter = (error, usual) => Math.max(usual, (error?.retryAfter ?? 0) * 1000);
 
@@ -27,8 +27,8 @@ export async function follow(route, signal, { onEvent, onError, watching = visib
     try {
       for await (const event of readEvents(route, connection, after)) {
         if (resumes) after = event.id ?? after;
-        onError(null);
-        onEvent(event);
+        if (event.name === "open") onError(null);
+        else onEvent(event);
         if (event.name === "exit") return;
       }
     } catch (error) {

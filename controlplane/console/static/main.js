@@ -11,10 +11,10 @@ import { credentialsPage } from "./pages/credentials.js";
 import { poolsPage } from "./pages/pools.js";
 import { sandboxPage } from "./pages/sandbox.js";
 import { sandboxesPage } from "./pages/sandboxes.js";
-import { signInPage, tokenRefusal } from "./pages/signin.js";
+import { offerPage, signInPage, tokenRefusal } from "./pages/signin.js";
 import { buildPage, templatesPage } from "./pages/templates.js";
 import { usagePage } from "./pages/usage.js";
-import { onSessionChange, session, signIn, signOut } from "./session.js";
+import { askOtherTabs, dropKey, onSessionChange, session, signOut } from "./session.js";
 import { themePicker } from "./theme.js";
 import { badge, empty, failure, heading } from "./widgets.js";
 
@@ -82,21 +82,26 @@ async function start() {
       await sleep(3000, signal);
     }
   }
-  if (session.caller.sandbox) return signOut(tokenRefusal);
+  if (session.caller.sandbox) return dropKey(tokenRefusal);
   document.body.replaceChildren(header(signal), main, notices);
   showPage();
 }
 
 // `yurt console` passes a key in the fragment, which no server or proxy sees.
-function takeKeyFromAddress() {
+function offerKeyInAddress() {
   const [, key] = location.hash.match(/^#key=([\w-]+)$/) ?? [];
   if (key) {
     history.replaceState(null, "", "#/");
-    signIn(key);
+    signedIn.abort();
+    session.caller = null;
+    offerPage(key, start);
   }
   return Boolean(key);
 }
 
 onSessionChange(start);
-addEventListener("hashchange", () => takeKeyFromAddress() || (session.caller && showPage()));
-if (!takeKeyFromAddress()) start();
+addEventListener("hashchange", () => offerKeyInAddress() || (session.caller && showPage()));
+if (!offerKeyInAddress()) {
+  askOtherTabs();
+  start();
+}

@@ -4,6 +4,10 @@
 const tabs = new BroadcastChannel("yurt");
 const listeners = [];
 
+// A tab that was closed can be opened again with its storage, so each sign-out is counted.
+const signOuts = () => localStorage.getItem("sign-outs") ?? "0";
+if (sessionStorage.getItem("sign-outs") !== signOuts()) sessionStorage.clear();
+
 export const session = {
   get key() {
     return sessionStorage.getItem("key");
@@ -21,8 +25,9 @@ export function onSessionChange(listener) {
 function become(key, farewell = "") {
   if (key) {
     sessionStorage.setItem("key", key);
+    sessionStorage.setItem("sign-outs", signOuts());
   } else {
-    sessionStorage.removeItem("key");
+    sessionStorage.clear();
   }
   Object.assign(session, { caller: null, farewell });
   for (const listener of listeners) listener();
@@ -30,25 +35,24 @@ function become(key, farewell = "") {
 
 export const signIn = (key) => become(key);
 
-export function signOut(farewell) {
-  tabs.postMessage({ ended: session.key, farewell });
-  become(null, farewell);
+export function signOut() {
+  localStorage.setItem("sign-outs", String(Number(signOuts()) + 1));
+  tabs.postMessage({ signedOut: true });
+  become(null);
 }
+
+// Leaves alone the tabs that have other keys.
+export const dropKey = (farewell) => become(null, farewell);
 
 export const mayAct = () => session.caller.role !== "viewer";
 
+// Only a tab that has never had a key takes another's.
 let asking = !session.key;
+onSessionChange(() => (asking = false));
 tabs.onmessage = ({ data }) => {
-  if (data.wanted && session.caller) {
-    tabs.postMessage({ key: session.key });
-  } else if (data.key && asking && !session.key) {
-    asking = false;
-    become(data.key);
-  } else if (data.ended && data.ended === session.key) {
-    become(null, data.farewell);
-  }
+  if (data.wanted && session.caller) tabs.postMessage({ key: session.key });
+  if (data.key && asking) become(data.key);
+  if (data.signedOut) become(null);
 };
-if (asking) {
-  tabs.postMessage({ wanted: true });
-  setTimeout(() => (asking = false), 5000);
-}
+export const askOtherTabs = () => asking && tabs.postMessage({ wanted: true });
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

@@ -41,6 +41,7 @@ export async function visit(t, address = "") {
 
 export async function signedIn(t, route, as = key) {
   const page = await visit(t, `#key=${as}`);
+  await page.getByRole("button", { name: "Sign in" }).click();
   await page.getByRole("button", { name: "Sign out" }).waitFor();
   await go(page, route);
   return page;

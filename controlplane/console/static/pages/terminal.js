@@ -10,6 +10,9 @@ import { Terminal } from "../terminal/view.js";
 import { ago, badge, code, empty, failure, link, quiet, table } from "../widgets.js";
 import { commandLine, outcome } from "./commands.js";
 
+// A socket cannot be slowed, so one that is this far ahead is closed, and opened again where it left off.
+const longestBacklog = 1 << 20;
+
 export function terminalTab({ id, item, signal }) {
   const route = path`/sandboxes/${id}/commands`;
   const place = h("div");
@@ -36,17 +39,18 @@ export function terminalTab({ id, item, signal }) {
     terminal.focus();
     while (!signal.aborted) {
       try {
-        // A socket would wake a sandbox that has gone to sleep meanwhile, and cannot say why it was refused.
-        await get(`${route}?wake=false`, signal);
-        await get(route + path`/${command}`, signal);
+        // A socket cannot say why it was refused.
+        await get(route + path`/${command}?wake=false`, signal);
         const ended = await converse(route + path`/${command}/socket`, terminal, progress, signal, () => patch(status, badge("connected", "good")));
         if (ended) return patch(status, "The shell has ended", outcome(ended), opener());
         patch(status, badge(attended() ? "reconnecting" : "detached while you are away"));
       } catch (error) {
-        patch(status, failure(error), !error.retryable && opener());
-        if (!error.retryable) return;
+        const gone = error.code === "command_not_found";
+        patch(status, failure(error), gone && opener());
+        if (gone) return;
       }
-      await sleep(1000, signal);
+      do await sleep(1000, signal);
+      while (terminal.backlog > 0 && !signal.aborted);
       await until(attended, signal);
     }
   };
@@ -72,7 +76,7 @@ export function terminalTab({ id, item, signal }) {
 
 // Resolves when the socket closes, with the command if that has ended.
 function converse(route, terminal, progress, signal, onOpen) {
-  const url = apiURL(`${route}?offset=${progress.offset}`);
+  const url = apiURL(`${route}?wake=false&offset=${progress.offset}`);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url, ["yurt", `yurt.key.${session.key}`]);
   const closed = new AbortController();
@@ -87,7 +91,8 @@ function converse(route, terminal, progress, signal, onOpen) {
   socket.addEventListener("message", ({ data }) => {
     if (typeof data !== "string") {
       progress.offset += data.byteLength;
-      return terminal.write(new Uint8Array(data));
+      terminal.write(new Uint8Array(data));
+      return terminal.backlog > longestBacklog && socket.close();
     }
     const message = JSON.parse(data);
     progress.offset += message.lost_bytes ?? 0;

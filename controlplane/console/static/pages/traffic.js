@@ -12,18 +12,19 @@ const refusalsRead = 500;
 const mostRows = 200;
 
 // The entry that would admit a refused destination and no other, if the policy lacks only that.
-// The guest chose the name, so one that would read as a wildcard or a range gets none.
+// The guest chose the name, so one that would read as a wildcard or a range gets none. Without
+// its port, an entry would also lift any limits that the host has on another.
 export function entryFor({ host = "", port, rule: why }) {
-  const address = /^[\d.]+$/.test(host) || /^[\da-f]*:[\da-f:]*:[\da-f]*$/.test(host);
-  if (!why?.startsWith("the sandbox's policy does not allow ") || !(address ? port : /^[a-z\d_-]+(\.[a-z\d_-]+)*$/.test(host))) return null;
-  return address || (port && port !== 80 && port !== 443) ? destination({ host, port }) : host;
+  const single = /^[a-z\d_-]+(\.[a-z\d_-]+)*$/.test(host) || /^[\da-f]*:[\da-f:]*:[\da-f]*$/.test(host);
+  return single && port && why?.startsWith("the sandbox's policy does not allow ") ? destination({ host, port }) : null;
 }
 
 // One row for each missing entry, and otherwise for each host and cause. A lookup is left
-// out where a connection followed it.
+// out if a connection has followed it, or still may.
 function gather(events) {
   const dialled = new Set(events.filter(({ port }) => port).map(({ host }) => host));
-  const groups = Map.groupBy(events.filter(({ host, port }) => port || !dialled.has(host)), (event) => entryFor(event) ?? `${event.host} ${event.rule}`);
+  const telling = events.filter(({ host, port, at }) => port || (!dialled.has(host) && Date.now() - Date.parse(at) > 30_000));
+  const groups = Map.groupBy(telling, (event) => entryFor(event) ?? `${event.host} ${event.rule}`);
   return [...groups].map(([key, all]) => ({ ...all[0], key, entry: entryFor(all[0]), times: all.reduce((sum, event) => sum + (event.count || 1), 0) }));
 }
 
@@ -45,7 +46,7 @@ export function trafficTab({ id, signal }) {
 
   const remedy = ({ entry }, { network, state }) => {
     if (!entry) return null;
-    if (network?.allow?.some((each) => (each.host ?? each) === entry)) return badge("allowed since", "good");
+    if (network?.allow?.some((each) => (each.host ?? each) === entry)) return badge("added", "good");
     return mayAct() && state !== "deleted" && action("Allow", () => allow(entry), { "aria-label": `Allow ${entry}` });
   };
   const denied = (refusals, sandbox) => (refusals.length === 0

@@ -7,6 +7,11 @@ import { Parser } from "./parser.js";
 import { Screen, historyLines } from "./screen.js";
 import { plain, styledSpan } from "./style.js";
 
+// Some sequences take thousands of times as long as text, so output is read a little at a time.
+const sliceBytes = 256;
+const turnMilliseconds = 10;
+const answersASecond = 10;
+
 function drawLine(cells, cursorX = -1) {
   const line = h("div");
   const end = cells.findLastIndex(({ text, style }, x) => text !== " " || style !== plain || x === cursorX) + 1;
@@ -30,15 +35,20 @@ export class Terminal {
   #scroller = h("div", { class: "scroller", tabindex: 0, role: "group", "aria-label": "Terminal output" }, this.#history, this.#rows);
   element = h("div", { class: "screen terminal" }, this.#scroller, this.#keyboard, this.#ruler);
 
-  // Questions in output that is being replayed were answered long ago.
-  #screen = new Screen(24, 80, (answer) => this.#replaying || this.#peer?.input(answer));
+  #screen = new Screen(24, 80, (answer) => this.#answer(answer));
   #parser = new Parser(this.#screen);
   #replaying;
   #peer = null;
+  #answers = 0;
+  #unread = [];
+  #signal;
+  // How many bytes have been written and not yet shown.
+  backlog = 0;
   #drawSoon = painter(this.#scroller, () => this.#draw());
 
   constructor(signal, { replaying = false } = {}) {
     this.#replaying = replaying;
+    this.#signal = signal;
     const keyboard = this.#keyboard;
     const takeText = () => {
       this.#type(keyboard.value);
@@ -83,8 +93,28 @@ export class Terminal {
   }
 
   write(bytes) {
-    this.#parser.write(bytes);
+    this.backlog += bytes.length;
+    if (this.#unread.push(bytes) === 1) setTimeout(() => this.#read());
+  }
+
+  #read() {
+    for (const end = performance.now() + turnMilliseconds; this.#unread.length > 0 && performance.now() < end; ) {
+      const slice = this.#unread[0].subarray(0, sliceBytes);
+      this.#parser.write(slice);
+      this.backlog -= slice.length;
+      this.#unread[0] = this.#unread[0].subarray(sliceBytes);
+      if (this.#unread[0].length === 0) this.#unread.shift();
+    }
     this.#drawSoon();
+    if (this.#unread.length > 0 && !this.#signal.aborted) setTimeout(() => this.#read());
+  }
+
+  // Questions in output that is being replayed were answered long ago. Each answer is a call to the guest.
+  #answer(text) {
+    if (this.#replaying || this.#answers >= answersASecond) return;
+    this.#answers++;
+    setTimeout(() => this.#answers--, 1000);
+    this.#peer?.input(text);
   }
 
   #press(event) {
