@@ -1,5 +1,5 @@
 # Whatever needs root gets it through sudo; the build itself never does.
-KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED,YURT_TEST_SOAK,YURT_TEST_FLEET
+KEPT := YURT_TEST_BIN,YURT_FIRECRACKER_DIR,YURT_TOOLS_DIR,YURT_CACHE_DIR,RAPID_SEED,YURT_TEST_SOAK,YURT_TEST_FLEET,YURT_SCREENSHOTS
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=$(KEPT) env "PATH=$(PATH)")
 export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sbin
 

@@ -40,7 +40,9 @@ export function styledSpan(text, style) {
   const span = document.createElement("span");
   span.textContent = text;
   span.className = ["bold", "faint", "italic", "underline", "strike"].filter((name) => style[name]).join(" ");
-  const [foreground, background] = [style.foreground, style.background].map((colour) => (colour === undefined ? "" : css(colour)));
+  let [foreground, background] = [style.foreground, style.background].map((colour) => (colour === undefined ? "" : css(colour)));
+  // The palette is light enough to read on the screen, so under light text it is darkened.
+  if (style.background > 0 && style.background < 7 && style.foreground !== 0) background = `color-mix(in srgb, ${background} 45%, black)`;
   span.style.color = style.inverse ? background || "var(--screen)" : foreground;
   span.style.backgroundColor = style.inverse ? foreground || "var(--screen-text)" : background;
   return span;
