@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/controlplane/store"
 	"github.com/yurt-sandbox/yurt/internal/policy"
@@ -49,9 +51,7 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 			return page, err
 		}
 		if row.Network != nil && row.Host != "" && filter.Cursor == "" {
-			fresh, cancel := context.WithTimeout(ctx, freshnessPatience)
-			_ = s.collectAudit(fresh, row.Host)
-			cancel()
+			s.freshen(ctx, row.Host, s.collectAudit)
 		}
 	}
 	search, cancel := context.WithTimeout(ctx, searchTimeout)
@@ -70,6 +70,18 @@ func (s *Service) Audit(ctx context.Context, caller Caller, filter api.AuditFilt
 		page.Items = append(page.Items, event)
 	}
 	return page, err
+}
+
+// freshen collects from a gateway for a reader. Readers of one host take turns, or they would
+// all store the same batch. If the gateway does not answer, the record is all there is.
+func (s *Service) freshen(ctx context.Context, host string, collect func(context.Context, string) error) {
+	ctx, cancel := context.WithTimeout(ctx, freshnessPatience)
+	defer cancel()
+	stored, _ := s.freshening.LoadOrStore(host, semaphore.NewWeighted(1))
+	if turn := stored.(*semaphore.Weighted); turn.Acquire(ctx, 1) == nil {
+		defer turn.Release(1)
+		_ = collect(ctx, host)
+	}
 }
 
 // collectAudit moves a gateway's events to the record, and its traffic when it asks. The gateway

@@ -119,7 +119,7 @@ func (s *Service) countCreate(m *createMeter, row store.Sandbox, err error) {
 
 func (s *Service) tallyCreate(row store.Sandbox, bin store.LatencyBin, count store.CreateCount) {
 	if !pool.IsImplicit(row.Pool) {
-		s.open.creates.add(store.CreateKind{Project: row.Project, Pool: row.Pool, Host: row.Host, At: time.Now(), Bin: bin}, count)
+		s.creates.add(store.CreateKind{Project: row.Project, Pool: row.Pool, Host: row.Host, At: time.Now(), Bin: bin}, count)
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Service) recordCreates() {
 }
 
 func (s *Service) flushCreates(ctx context.Context) error {
-	t := &s.open.creates
+	t := &s.creates
 	// A batch that failed may have been recorded all the same, so it goes again unchanged.
 	if err := s.sendBatch(ctx, &t.batch); err != nil {
 		return err

@@ -35,7 +35,7 @@ func (s *Service) FollowEvents(ctx context.Context, caller Caller, filter api.Ev
 	if err := cmp.Or(checkText("sandbox", filter.Sandbox), checkText("user_id", filter.UserID)); err != nil {
 		return err
 	}
-	feed, leave, err := s.open.feeds.join(caller.Project)
+	feed, leave, err := s.feeds.join(caller.Project)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *Service) firstPlace(ctx context.Context, caller Caller, feed *feed, fil
 			return place, err
 		}
 	}
-	done, err := s.open.feeds.turn(ctx, feed)
+	done, err := s.feeds.turn(ctx, feed)
 	if err != nil {
 		return place, err
 	}
@@ -105,7 +105,7 @@ func (s *Service) nextEvents(ctx context.Context, feed *feed, after store.Bookma
 	if events, held := feed.after(after); held {
 		return store.EventPage{Events: events}, nil
 	}
-	done, err := s.open.feeds.turn(ctx, feed)
+	done, err := s.feeds.turn(ctx, feed)
 	if err != nil {
 		return store.EventPage{}, err
 	}

@@ -136,12 +136,12 @@ func TestListenersShareAFeed(t *testing.T) {
 		}
 		Equal(t, "the gauge", testutil.ToFloat64(openEventStreams), maxListeners)
 		Equal(t, "the code for one more", api.CodeOf(<-p.listen(api.EventFilter{}).ended), api.CodeRateLimited)
-		_, leave, err := p.open.feeds.join(p.caller.Project + 1)
+		_, leave, err := p.feeds.join(p.caller.Project + 1)
 		Check(t, err)
 		leave()
 
 		// Without its project's turn, no listener can read for itself.
-		defer Must(p.open.feeds.turn(t.Context(), p.open.feeds.byProject[p.caller.Project]))(t)()
+		defer Must(p.feeds.turn(t.Context(), p.feeds.byProject[p.caller.Project]))(t)()
 		p.add("a b")
 		fill(t, p)
 		for _, l := range crowd {
@@ -162,7 +162,7 @@ func TestListenersShareAFeed(t *testing.T) {
 			quick.want(users)
 			all = append(all, users)
 		}
-		_, held := p.open.feeds.byProject[p.caller.Project].after(store.Bookmark{})
+		_, held := p.feeds.byProject[p.caller.Project].after(store.Bookmark{})
 		Equal(t, "whether the feed has kept it all", held, false)
 		slow.want(strings.Join(all, " "))
 	})
@@ -231,7 +231,7 @@ func (l *quietListener) Quiet(id string) error {
 func TestAQuietStreamMovesOnAndEndsIfItsFeedStalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, l := &Service{}, &quietListener{began: time.Now()}
-		f, leave, err := s.open.feeds.join(0)
+		f, leave, err := s.feeds.join(0)
 		Check(t, err)
 		defer leave()
 		f.restart(store.Bookmark{})

@@ -101,9 +101,9 @@ func (all *feeds) turn(ctx context.Context, f *feed) (done func(), _ error) {
 
 // fillFeeds costs two queries, one more for each project that has news, and none if nobody listens.
 func (s *Service) fillFeeds(ctx context.Context) error {
-	s.open.feeds.mu.Lock()
-	followed := maps.Clone(s.open.feeds.byProject)
-	s.open.feeds.mu.Unlock()
+	s.feeds.mu.Lock()
+	followed := maps.Clone(s.feeds.byProject)
+	s.feeds.mu.Unlock()
 	if len(followed) == 0 {
 		return nil
 	}

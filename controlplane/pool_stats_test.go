@@ -171,7 +171,7 @@ func TestChartsAddUpWhatReplicasRecord(t *testing.T) {
 	records, db := startRecords(t)
 	replicas, now := []*Service{New(ctx, Config{Store: records}), New(ctx, Config{Store: records})}, time.Now()
 	add := func(replica int, host string, age, took time.Duration) {
-		replicas[replica].open.creates.add(store.CreateKind{Project: 1, Pool: "p", Host: host, At: now.Add(-age), Bin: store.BinOf(took)}, store.CreateCount{Creates: 1, Hits: 1})
+		replicas[replica].creates.add(store.CreateKind{Project: 1, Pool: "p", Host: host, At: now.Add(-age), Bin: store.BinOf(took)}, store.CreateCount{Creates: 1, Hits: 1})
 	}
 	flush := func() {
 		var flushes errgroup.Group
@@ -195,14 +195,14 @@ func TestChartsAddUpWhatReplicasRecord(t *testing.T) {
 			flush()
 		}
 	}
-	replicas[0].open.creates.add(store.CreateKind{Project: 1, Pool: "p", At: now.Add(-10 * time.Minute)}, store.CreateCount{Failures: 1})
-	replicas[0].open.creates.add(store.CreateKind{Project: 1, Pool: "other", At: now}, store.CreateCount{Failures: 1})
+	replicas[0].creates.add(store.CreateKind{Project: 1, Pool: "p", At: now.Add(-10 * time.Minute)}, store.CreateCount{Failures: 1})
+	replicas[0].creates.add(store.CreateKind{Project: 1, Pool: "other", At: now}, store.CreateCount{Failures: 1})
 	for _, age := range []time.Duration{5 * time.Hour, 50 * time.Hour, 6 * 24 * time.Hour, 9 * 24 * time.Hour} {
 		add(1, "host-2", age, time.Second)
 	}
 	flush()
 	// As if the answer to that had been lost.
-	replicas[0].open.creates.batch.Counts = map[store.CreateKind]store.CreateCount{{Project: 1, Pool: "p", At: now}: {Failures: 1}}
+	replicas[0].creates.batch.Counts = map[store.CreateKind]store.CreateCount{{Project: 1, Pool: "p", At: now}: {Failures: 1}}
 	flush()
 	Check(t, replicas[0].expireCreates(ctx))
 	Equal(t, "the rows past their time", Must(db.Exec(ctx, `

@@ -17,9 +17,6 @@ const revocationInterval = time.Second
 type openRequests struct {
 	// keys maps each one's *context.CancelCauseFunc to the id of its key.
 	keys sync.Map
-	// feeds serves those that follow events, and creates counts those that made a sandbox.
-	feeds   feeds
-	creates createTally
 }
 
 func (o *openRequests) add(ctx context.Context, identity store.Identity) (_ context.Context, done func()) {

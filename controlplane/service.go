@@ -44,12 +44,16 @@ type Service struct {
 	// adopted holds a key for each transition or repair that runs in the background.
 	adopted sync.Map
 	retired atomic.Bool
+	// freshening holds a semaphore for each host.
+	freshening sync.Map
 
 	previews PreviewDomain
 	rechecks rechecks
 	crowd    crowd
 	open     openRequests
 	standing standingTokens
+	feeds    feeds
+	creates  createTally
 }
 
 // Config is what a Service works with.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,11 +33,24 @@ func (s *Service) beginSuspend(ctx context.Context, row store.Sandbox, reason st
 
 // beginUnpark collects what a host saved as it ended a VM. One that was running wakes again.
 func (s *Service) beginUnpark(ctx context.Context, row store.Sandbox, reason string) (store.Sandbox, error) {
-	var plan store.Plan
+	plan := store.Plan{ParkedAt: s.parkedAt(ctx, row)}
 	if goalOf(row) == api.StateRunning {
 		plan.Wake = &store.Wake{WaitSeconds: new(defaultWait.Seconds())}
 	}
 	return s.store.BeginStep(ctx, row, api.StateSuspending, reason, plan, "")
+}
+
+// parkedAt is when the sandbox's usage stopped, which can be days before anyone hears of it. It is now if the host does not say.
+func (s *Service) parkedAt(ctx context.Context, row store.Sandbox) time.Time {
+	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
+	defer cancel()
+	inventory, _ := s.fleet.Slots(row.Host).Inventory(ctx, 0)
+	for _, slot := range inventory.Slots {
+		if slot.Sandbox == row.Ref() && !slot.EndedAt.IsZero() {
+			return slot.EndedAt
+		}
+	}
+	return time.Now()
 }
 
 // unpark is for whoever learns of a parked VM in passing.

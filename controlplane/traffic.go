@@ -14,10 +14,7 @@ func (s *Service) Traffic(ctx context.Context, caller Caller, id string) (traffi
 		return traffic, err
 	}
 	if row.Network != nil && row.Host != "" {
-		// If its gateway does not answer, or is too old to count, the record is all there is.
-		fresh, cancel := context.WithTimeout(ctx, freshnessPatience)
-		_ = s.collectTraffic(fresh, row.Host)
-		cancel()
+		s.freshen(ctx, row.Host, s.collectTraffic)
 	}
 	traffic.Items, err = s.store.Traffic(ctx, row.ID)
 	for _, item := range traffic.Items {

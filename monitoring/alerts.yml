@@ -41,9 +41,10 @@ groups:
           summary: "Lost hosts, whose sandboxes have failed: {{ $value }}."
           action: "`yurt host ls` names them. Bring each back, or wake its sandboxes elsewhere and remove it from Consul."
 
+      # A 502 or a 507 is a guest's doing.
       - alert: YurtRequestsFailing
         expr: |
-          sum(rate(yurt_requests_total{job="yurt-control", status=~"5.."}[5m]))
+          sum(rate(yurt_requests_total{job="yurt-control", status=~"500|503"}[5m]))
             > 0.05 * sum(rate(yurt_requests_total{job="yurt-control"}[5m]))
         for: 10m
         labels: {severity: critical}

@@ -114,7 +114,8 @@ type Slot struct {
 	// Reason says why an ended slot ended.
 	Reason string `json:"reason,omitempty"`
 	// Parked is set if its memory was saved as it ended, for a Capture to collect.
-	Parked bool `json:"parked,omitempty"`
+	Parked  bool      `json:"parked,omitempty"`
+	EndedAt time.Time `json:"ended_at,omitzero"`
 }
 
 // Inventory is what a host has and what it can start.

@@ -75,6 +75,8 @@ func Handler(service *controlplane.Service, log *slog.Logger) http.Handler {
 	s.routeTemplates()
 	s.routeBuilds()
 	s.routeUsage()
+	s.routeFeed()
+	s.routePools()
 	s.routeHosts()
 	s.routeCommands()
 	s.routeTerminals()

@@ -96,8 +96,6 @@ func (s *server) routeSandboxes() {
 		func(ctx context.Context, caller controlplane.Caller, in *SandboxPath) (*body[api.Page[api.SandboxEvent]], error) {
 			return wholeList(s.service.SandboxEvents(ctx, caller, in.Sandbox))
 		})
-	s.routeFeed()
-	s.routePools()
 }
 
 func (s *server) problemResponse() *huma.Response {

@@ -35,6 +35,8 @@ type Plan struct {
 	Kept bool `json:"kept,omitempty"`
 	// Left is where a failed sandbox's disk may still be, while it is restored from a snapshot.
 	Left Place `json:"left,omitzero"`
+	// ParkedAt is set if the host has already saved and ended the VM.
+	ParkedAt time.Time `json:"parked_at,omitzero"`
 	// Subject is that of the request's idempotency key, which the step spends.
 	Subject string `json:"subject,omitempty"`
 	// Failure is why the last step was undone, or why this one has to be retried.

@@ -73,6 +73,34 @@ func TestUsageFollowsASandboxsLife(t *testing.T) {
 	Equal(t, "another tenant's usage", y.between(Tenant{Org: stranger.Org}, hour(0), hour(5))[0], api.Period{Start: hour(0)})
 }
 
+func TestOnlyTimeWithAVMIsUsage(t *testing.T) {
+	t.Parallel()
+	url, _ := startPostgres(t)
+	s, ctx := openStore(t, url), t.Context()
+	for name, c := range map[string]struct {
+		plan Plan
+		want float64
+	}{
+		"parked":                         {Plan{ParkedAt: longAgo.Add(10 * time.Minute)}, 600},
+		"parked by a clock that is slow": {Plan{ParkedAt: longAgo.Add(-time.Hour)}, 0},
+	} {
+		y := newTenancy(t, s)
+		row := y.place(y.sized(1, 128))
+		y.backdate(longAgo)
+		Check(t, y.exec(ctx, `UPDATE sandbox_events SET at = $2 WHERE sandbox_id = $1`, row.ID, longAgo))
+		Check(t, y.FoldTallies(ctx))
+		Must(y.BeginStep(ctx, row, api.StateSuspending, "", c.plan, ""))(t)
+		Equal(t, "the seconds of one "+name, y.between(y.Identity.Tenant, longAgo.Add(-2*time.Hour), longAgo.AddDate(50, 0, 0))[0].SandboxSeconds, c.want)
+	}
+
+	y := newTenancy(t, s)
+	row := y.place(y.sized(1, 128))
+	Check(t, y.MarkFailed(ctx, Placement{Sandbox: row.Ref(), State: row.State}, "its host was lost"))
+	Must(y.BeginStep(ctx, Must(s.Sandbox(ctx, row.ID))(t), api.StateSuspending, "", Plan{Before: api.StateFailed}, ""))(t)
+	next := time.Now().UTC().Truncate(time.Hour).Add(2 * time.Hour)
+	Equal(t, "an hour of waiting to be rescued", y.between(y.Identity.Tenant, next, next.Add(time.Hour))[0].SandboxSeconds, 0)
+}
+
 func TestUsageBeginsWithWhatIsThereAndSurvivesRacingFolds(t *testing.T) {
 	t.Parallel()
 	url, _ := startPostgres(t)

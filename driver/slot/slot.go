@@ -160,7 +160,7 @@ func (s *Slot) vacant() bool { return s.exit == nil && isClosed(s.ready) && s.sa
 func (s *Slot) describe() hostapi.Slot {
 	described := hostapi.Slot{Job: s.Job, Pool: s.Pool, State: s.state(), Hypervisor: s.Hypervisor, Sandbox: s.sandbox, Primed: s.primed}
 	if s.exit != nil {
-		described.Reason, described.Parked = s.exit.Reason, s.exit.Parked
+		described.Reason, described.Parked, described.EndedAt = s.exit.Reason, s.exit.Parked, s.exit.At
 	}
 	return described
 }

@@ -71,7 +71,7 @@ func (f *serviceFlags) advertise(ctx context.Context, log *slog.Logger, targets 
 	if err != nil {
 		return nil, err
 	}
-	return inBackground(ctx, func(life context.Context) {
+	unlist := inBackground(ctx, func(life context.Context) {
 		var listed sync.WaitGroup
 		defer listed.Wait()
 		for _, target := range targets {
@@ -79,7 +79,13 @@ func (f *serviceFlags) advertise(ctx context.Context, log *slog.Logger, targets 
 				listed.Go(func() { discovery.Advertise(life, client, target, log) })
 			}
 		}
-	}), nil
+	})
+	return func() {
+		// A service that fails stays listed, so that it shows as down.
+		if ctx.Err() != nil {
+			unlist()
+		}
+	}, nil
 }
 
 // watchVault reports whether Vault answers and is unsealed. Asking that takes no token.

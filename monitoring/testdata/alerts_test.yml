@@ -14,6 +14,7 @@ tests:
       - {series: 'yurt_hosts{state="ready"}', values: 2x30}
       - {series: 'yurt_requests_total{job="yurt-control",status="200"}', values: 0+96x30}
       - {series: 'yurt_requests_total{job="yurt-control",status="503"}', values: 0+4x30}
+      - {series: 'yurt_requests_total{job="yurt-control",status="502"}', values: 0+50x30}
       - {series: 'yurt_requests_total{job="yurt-host",status="503"}', values: 0+100x30}
       - {series: 'yurt_pool_problem{pool="base"}', values: 0x30}
       - {series: 'yurt_pool_slots{pool="base",state="warm"}', values: 0x5 2x25}

@@ -58,28 +58,36 @@ CREATE TABLE usage_levels (
     PRIMARY KEY (project_id, meter)
 );
 
+-- A sandbox is also suspending while what an ended VM left is collected from its host.
 -- +goose StatementBegin
-CREATE FUNCTION has_vm(state text) RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN state IN ('running', 'pausing', 'paused', 'waking', 'suspending');
+CREATE FUNCTION has_vm(state text, plan jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN state IN ('running', 'pausing', 'paused', 'waking')
+    OR state = 'suspending' AND (plan @> '{"before": "failed"}' OR plan ? 'parked_at') IS NOT TRUE;
 -- +goose StatementEnd
 
 -- +goose StatementBegin
 CREATE FUNCTION meter_sandbox() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    had integer := (has_vm(OLD.state) IS TRUE)::integer;
-    has integer := (has_vm(NEW.state) IS TRUE)::integer;
+    had integer := (has_vm(OLD.state, OLD.plan) IS TRUE)::integer;
+    has integer := (has_vm(NEW.state, NEW.plan) IS TRUE)::integer;
+    changed_at timestamptz := clock_timestamp();
 BEGIN
-    INSERT INTO usage_changes (project_id, sandboxes, vcpus, memory_mb) VALUES (coalesce(NEW.project_id, OLD.project_id), has - had,
+    IF had > has AND NEW.state = 'suspending' AND NEW.plan ? 'parked_at' THEN
+        -- That is by the host's clock, so it is held between now and when the VM was last known to be there.
+        SELECT least(changed_at, greatest((NEW.plan ->> 'parked_at')::timestamptz, max(at))) INTO changed_at
+        FROM sandbox_events WHERE sandbox_id = NEW.id AND state IN ('running', 'paused');
+    END IF;
+    INSERT INTO usage_changes (project_id, at, sandboxes, vcpus, memory_mb) VALUES (coalesce(NEW.project_id, OLD.project_id), changed_at, has - had,
         has * coalesce((NEW.shape #>> '{resources,vcpus}')::bigint, 0) - had * coalesce((OLD.shape #>> '{resources,vcpus}')::bigint, 0),
         has * coalesce((NEW.shape #>> '{resources,memory_mb}')::bigint, 0) - had * coalesce((OLD.shape #>> '{resources,memory_mb}')::bigint, 0));
     RETURN NULL;
 END $$;
 -- +goose StatementEnd
 
-CREATE TRIGGER meter_insert AFTER INSERT ON sandboxes FOR EACH ROW WHEN (has_vm(NEW.state)) EXECUTE FUNCTION meter_sandbox();
-CREATE TRIGGER meter_delete AFTER DELETE ON sandboxes FOR EACH ROW WHEN (has_vm(OLD.state)) EXECUTE FUNCTION meter_sandbox();
-CREATE TRIGGER meter_update AFTER UPDATE OF state, shape ON sandboxes FOR EACH ROW
-    WHEN (has_vm(NEW.state) <> has_vm(OLD.state) OR has_vm(NEW.state) AND NEW.shape <> OLD.shape) EXECUTE FUNCTION meter_sandbox();
+CREATE TRIGGER meter_insert AFTER INSERT ON sandboxes FOR EACH ROW WHEN (has_vm(NEW.state, NEW.plan)) EXECUTE FUNCTION meter_sandbox();
+CREATE TRIGGER meter_delete AFTER DELETE ON sandboxes FOR EACH ROW WHEN (has_vm(OLD.state, OLD.plan)) EXECUTE FUNCTION meter_sandbox();
+CREATE TRIGGER meter_update AFTER UPDATE OF state, plan, shape ON sandboxes FOR EACH ROW
+    WHEN (has_vm(NEW.state, NEW.plan) <> has_vm(OLD.state, OLD.plan) OR has_vm(NEW.state, NEW.plan) AND NEW.shape <> OLD.shape) EXECUTE FUNCTION meter_sandbox();
 
 -- What a snapshot counts for, as in quota_counted. That also asks whether anything still refers
 -- to it, which no one row's trigger can tell under races; here it counts until it is swept.
@@ -119,7 +127,7 @@ CREATE TRIGGER meter AFTER INSERT OR DELETE OR UPDATE OF kind, class, own_bytes,
 -- History begins now, with what there is. Making the triggers has locked out writers.
 INSERT INTO usage_changes (project_id, sandboxes, vcpus, memory_mb)
 SELECT project_id, count(*), coalesce(sum((shape #>> '{resources,vcpus}')::bigint), 0), coalesce(sum((shape #>> '{resources,memory_mb}')::bigint), 0)
-FROM sandboxes WHERE has_vm(state) GROUP BY project_id;
+FROM sandboxes WHERE has_vm(state, plan) GROUP BY project_id;
 INSERT INTO usage_changes (project_id, stored_bytes)
 SELECT project_id, sum(bytes) FROM (
     SELECT project_id, size_mb::bigint << 20 AS bytes FROM volumes
