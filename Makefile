@@ -24,7 +24,7 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 	bin/yurt up
 	bin/yurt run -- sh -c 'echo "Hello from sandbox $$(hostname), on its own Linux $$(uname -r)"' </dev/null
 	@printf '\n%s\n' 'The stack stays up. Try:'
-	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt status' 'bin/yurt down'
+	@printf '  %s\n' "bin/yurt run -- python3 -c 'print(6*7)'" 'bin/yurt console' 'bin/yurt status' 'bin/yurt down'
 
 # The stack mostly waits, so two suites run at a time. The nested host would starve beside them.
 test: ## Install what is missing, and run the linters and the tests on QEMU

@@ -46,14 +46,14 @@ func (s *Service) createStandard(ctx context.Context, caller Caller, create api.
 	}
 	if caller.Async {
 		s.inBackground(transitionOf(row), func() {
-			_, err := s.finishMeteredCreate(s.life, row, meter)
+			_, err := s.finishMeteredCreate(s.outlast(ctx), row, meter)
 			s.logUnfinished(row, err)
 		})
 		return describe(row), nil
 	}
 	if caller.IdempotencyKey != "" {
 		// The caller can come back for the answer, so hanging up does not cancel.
-		ctx = s.life
+		ctx = s.outlast(ctx)
 	}
 	row, err = s.finishMeteredCreate(ctx, row, meter)
 	return describe(row), err

@@ -52,7 +52,7 @@ func (s *Service) SetTranslated(ctx context.Context, caller Caller, id string, t
 		if err != nil {
 			return err
 		}
-		return s.replaceNetwork(caller, row, network)
+		return s.replaceNetwork(ctx, caller, row, network)
 	})
 }
 

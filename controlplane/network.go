@@ -44,13 +44,13 @@ func (s *Service) SetNetwork(ctx context.Context, caller Caller, id string, netw
 	if network.Headers = kept; err != nil {
 		return network, err
 	}
-	return network, s.replaceNetwork(caller, row, network)
+	return network, s.replaceNetwork(ctx, caller, row, network)
 }
 
 var errNetworkContested = api.Problemf(api.CodeUnavailable, "other calls keep changing this sandbox's network; try again")
 
-func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.Network) error {
-	settled, err := s.changeNetwork(caller, row, func(change store.Change) (store.NetworkVersion, error) {
+func (s *Service) replaceNetwork(ctx context.Context, caller Caller, row store.Sandbox, network api.Network) error {
+	settled, err := s.changeNetwork(ctx, caller, row, func(change store.Change) (store.NetworkVersion, error) {
 		return s.store.SetNetwork(s.life, network, change)
 	})
 	if settled && headersID(row.Network) != headersID(&network) {
@@ -59,9 +59,9 @@ func (s *Service) replaceNetwork(caller Caller, row store.Sandbox, network api.N
 	return err
 }
 
-// changeNetwork takes no context, since hanging up must not leave the record and the gateway apart.
-func (s *Service) changeNetwork(caller Caller, row store.Sandbox, record func(store.Change) (store.NetworkVersion, error)) (enforced bool, _ error) {
-	ctx, id := s.life, row.ID
+// changeNetwork outlasts its request, since hanging up must not leave the record and the gateway apart.
+func (s *Service) changeNetwork(request context.Context, caller Caller, row store.Sandbox, record func(store.Change) (store.NetworkVersion, error)) (enforced bool, _ error) {
+	ctx, id := s.outlast(request), row.ID
 	for deadline := time.Now().Add(enforcePatience); ; {
 		set, err := record(networkChange(caller, row, "network.set", api.Network{}))
 		if errors.Is(err, store.ErrConflict) {

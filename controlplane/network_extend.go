@@ -19,7 +19,7 @@ func (s *Service) ExtendNetwork(ctx context.Context, caller Caller, id string, m
 	if len(more.Allow)+len(more.Deny) == 0 {
 		return extended, invalid("give an entry in allow or in deny")
 	}
-	_, err = s.changeNetwork(caller, row, func(change store.Change) (store.NetworkVersion, error) {
+	_, err = s.changeNetwork(ctx, caller, row, func(change store.Change) (store.NetworkVersion, error) {
 		return s.store.EditNetwork(s.life, change, func(network api.Network) (_ api.Network, err error) {
 			network.E2B = nil
 			network.Allow, network.Deny, err = standardLists(withRules(network.Allow, more.Allow), withRules(network.Deny, more.Deny))

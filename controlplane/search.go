@@ -140,7 +140,7 @@ func (s *search) claim(ctx context.Context) (bool, error) {
 	case err != nil && code != api.CodeStartFailed:
 		// Another host may serve instead. If this one did claim, that copy is never
 		// handed out, and is released when the host is next compared with the record.
-		s.log.Warn("a host did not answer a claim", "host", s.row.Host, "sandbox", ref.ID, "error", err)
+		s.log.WarnContext(ctx, "a host did not answer a claim", "host", s.row.Host, "sandbox", ref.ID, "error", err)
 		s.obstacle = hostFailure(s.row.Host, err, "try again shortly")
 		return false, nil
 	case err == nil:

@@ -26,7 +26,7 @@ func (s *Service) SandboxUsage(ctx context.Context, caller Caller, id string) (a
 		return usage, nil
 	}
 	if err != nil {
-		s.log.Warn("cannot read a sandbox's usage", "sandbox", row.ID, "host", row.Host, "error", err)
+		s.log.WarnContext(ctx, "cannot read a sandbox's usage", "sandbox", row.ID, "host", row.Host, "error", err)
 		return usage, api.Problemf(api.CodeUnavailable, "host %s did not say what sandbox %s is using; try again shortly", row.Host, row.ID)
 	}
 	usage.Host, usage.Guest = &measured.Host, measured.Guest

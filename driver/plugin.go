@@ -48,7 +48,10 @@ func Serve() {
 func forNomadsLog(_ []string, attr slog.Attr) slog.Attr {
 	switch attr.Key {
 	case slog.TimeKey:
-		return slog.Attr{}
+		if attr.Value.Kind() != slog.KindTime {
+			break
+		}
+		return slog.String("@timestamp", attr.Value.Time().Format("2006-01-02T15:04:05.000000Z07:00"))
 	case slog.LevelKey, slog.MessageKey:
 		attr.Key = map[string]string{slog.LevelKey: "@level", slog.MessageKey: "@message"}[attr.Key]
 	}

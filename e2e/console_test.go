@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -24,7 +25,9 @@ func TestTheConsoleInABrowser(t *testing.T) {
 			Check(t, admin.DeleteSandbox(ctx, sandbox.ID))
 		}
 	})
-	nodeTestOf(t, "browser", []string{"CONSOLE_KEY=" + admin.Key, "CHROMIUM=" + Must(setup.Find("chromium"))(t)}, "console.test.mjs")
+	_, key, _ := strings.Cut(outputOf(t, admin.yurt("console", "--link")), "/#key=")
+	Equal(t, "whether the link's key expires", Must(holding("", key).WhoAmI(t.Context()))(t).ExpiresAt != nil, true)
+	nodeTestOf(t, "browser", []string{"CONSOLE_KEY=" + key, "CHROMIUM=" + Must(setup.Find("chromium"))(t)}, "console.test.mjs")
 }
 
 func TestTheConsolesTerminalEmulator(t *testing.T) {
@@ -66,7 +69,8 @@ func TestAddingToAPolicyKeepsTheRestOfIt(t *testing.T) {
 		})
 	}
 	together.Wait()
-	network := Must(extend(api.ExtendNetwork{Allow: api.Hosts("1.Added.test.")}))(t)
+	outputOf(t, yurt("network", "allow", id, "1.Added.test."))
+	network := Must(client.Sandbox(t.Context(), id))(t).Network
 	Equal(t, "the lengths of the lists", [2]int{len(network.Allow), len(network.Deny)}, [2]int{4, 1})
 	Equal(t, "the statuses", sh(t, id, `curl -s -w '%{http_code} ' -o /dev/null 'http://[0-4].added.test/'`), "403 200 200 200 403")
 

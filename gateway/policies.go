@@ -80,7 +80,7 @@ func (p *policies) Enforce(ctx context.Context, wanted hostapi.Egress) (hostapi.
 	if wanted.Grant != "" {
 		login.Go(func() {
 			if err := serving.Vault.Login(ctx, vaultinject.NewSecret(wanted.Grant)); err != nil {
-				p.services.Log.Warn("cannot exchange a sandbox's grant", "sandbox", n.sandbox.ID, "error", err)
+				p.services.Log.WarnContext(ctx, "cannot exchange a sandbox's grant", "sandbox", n.sandbox.ID, "error", err)
 			}
 		})
 	}

@@ -40,6 +40,10 @@ mkdir -p "$root/usr/bin"
 ln -s ../lib/yurt/yurt "$root/usr/bin/yurt"
 copy_tracked "$root/usr/share/yurt" jobs monitoring terraform packer
 copy_tracked "$root/usr/share/doc/yurt" README.md docs
+for completion in bash:bash-completion/completions/yurt zsh:zsh/vendor-completions/_yurt fish:fish/vendor_completions.d/yurt.fish; do
+	"$top/yurt" completion "${completion%:*}" >"$stage/completion"
+	install -m 644 -D "$stage/completion" "$root/usr/share/${completion#*:}"
+done
 install -m 644 LICENSE "$root/usr/share/doc/yurt/copyright"
 install -m 644 -D -t "$root/lib/systemd/system" packaging/systemd/*.service
 install -m 644 -D packaging/systemd/sysusers.conf "$root/usr/lib/sysusers.d/yurt.conf"

@@ -12,7 +12,7 @@ import (
 
 func TestTheExportsOfAStackThatIsDownFailAtOnce(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("a stack's directory must be root's")
+		t.Fatal("this needs root, which a stack's directory must belong to")
 	}
 	user := newAccount(t)
 	url := user.serve(func(*http.Request) any { return api.Page[api.Sandbox]{} })

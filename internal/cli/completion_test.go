@@ -106,7 +106,7 @@ func TestTabInRealShells(t *testing.T) {
 		t.Run(shell.argv[0], func(t *testing.T) {
 			t.Parallel()
 			if _, err := exec.LookPath(shell.argv[0]); err != nil || shell.argv[0] == "bash" && !exists("/usr/share/bash-completion/bash_completion") {
-				t.Skip("NOT CHECKED: this needs the packages bash-completion, zsh and fish")
+				t.Fatal("this needs bash-completion, zsh and fish; `make test-tools` installs them")
 			}
 			user := newAccount(t)
 			user.serve(hostileAPI)

@@ -21,6 +21,8 @@ import (
 // signInSeconds is how long a browser has to start, and to read the page that signs it in.
 const signInSeconds = "60"
 
+const consoleKeyLife = 12 * time.Hour
+
 func consoleURL(apiURL string) string { return strings.TrimRight(apiURL, "/") + "/" }
 
 func consoleHint(apiURL string) string {
@@ -33,23 +35,31 @@ func (a *app) console() *cobra.Command {
 		Long: "Print the web console's address and, if there is a display, open it signed in.\n\nThe browser is the program in BROWSER, or else xdg-open.",
 	}
 	noOpen := command.Flags().Bool("no-open", false, "open no browser")
-	printLink := command.Flags().Bool("link", false, "print only a link that signs in; it holds your key")
+	printLink := command.Flags().Bool("link", false, "print only a link that signs in; it holds a key")
 	command.RunE = a.withClient(func(ctx context.Context, client *api.Client, _ []string) error {
 		// A wrong address or key is easier to explain here than in a browser.
-		if _, err := client.WhoAmI(ctx); err != nil {
+		caller, err := client.WhoAmI(ctx)
+		if err != nil {
 			return err
 		}
 		address := consoleURL(client.URL)
-		link := address + "#key=" + url.QueryEscape(strings.TrimSpace(client.Key))
 		if *printLink {
+			link, err := signInLink(ctx, client, caller.Role)
+			if err != nil {
+				return err
+			}
 			return a.print(map[string]string{"url": address, "link": link}, []any{link})
 		}
 		key := "the YURT_API_KEY that `yurt env` prints"
 		if client.Key == os.Getenv("YURT_API_KEY") {
 			key = "the key in YURT_API_KEY"
 		}
-		err := a.print(map[string]string{"url": address}, []any{"The console is at " + address}, []any{"Sign in with " + key + ", or open the link from `yurt console --link`."})
+		err = a.print(map[string]string{"url": address}, []any{"The console is at " + address}, []any{"Sign in with " + key + ", or open the link from `yurt console --link`."})
 		if err != nil || *noOpen || a.json || os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
+			return err
+		}
+		link, err := signInLink(ctx, client, caller.Role)
+		if err != nil {
 			return err
 		}
 		if err := openPrivately(link); err != nil {
@@ -58,6 +68,19 @@ func (a *app) console() *cobra.Command {
 		return nil
 	})
 	return command
+}
+
+// signInLink holds a key that expires, if the caller can make one, since a browser's history keeps the link.
+func signInLink(ctx context.Context, client *api.Client, role api.Role) (string, error) {
+	key := strings.TrimSpace(client.Key)
+	if role.AtLeast(api.RoleAdmin) {
+		issued, err := client.CreateKey(ctx, api.CreateKey{Name: "console", Role: role, TTLSeconds: int(consoleKeyLife.Seconds())})
+		if err != nil {
+			return "", err
+		}
+		key = issued.Secret
+	}
+	return consoleURL(client.URL) + "#key=" + url.QueryEscape(key), nil
 }
 
 // openPrivately gives the browser a file that redirects, since a command line is public.

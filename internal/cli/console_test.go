@@ -31,6 +31,12 @@ func TestTheConsoleOpensWithTheKeyOnNoCommandLine(t *testing.T) {
 	Equal(t, "what opened with no display, --no-open or --link", opened(), "")
 
 	stdout, stderr, _ := user.yurt("console")
+	Eventually(t, func() error {
+		if opened() == "" {
+			return os.ErrNotExist
+		}
+		return nil
+	})
 	Equal(t, "whether the key was shown", strings.Contains(stdout+stderr+opened(), testKey), false)
 	page := strings.TrimPrefix(opened(), "file://")
 	Equal(t, "the page's mode", Must(os.Stat(page))(t).Mode(), 0o600)

@@ -97,6 +97,11 @@ var catalog = []tool{
 		},
 	},
 	fromApt(Test, "shellcheck", "shellcheck"),
+	fromApt(Test, "curl", "curl"),
+	// Completion is tried in each shell.
+	fromApt(Test, "zsh", "zsh"),
+	fromApt(Test, "fish", "fish"),
+	{name: "bash-completion", dataFile: "/usr/share/bash-completion/bash_completion", purpose: Test, routes: []route{apt{"bash-completion"}}},
 	fromApt(Test, "chromium", "chromium"), // drives the console
 	{name: "prometheus", programs: []string{"prometheus"}, purpose: Test, vet: vetPrometheus, routes: []route{conda("prometheus=2.34")}},
 	// conda-forge's package lacks it.
@@ -134,7 +139,6 @@ var catalog = []tool{
 	fromApt(Fleet, "qemu-img", "qemu-utils"),
 	fromApt(Fleet, "packer", "packer"),
 	fromApt(Fleet, "jq", "jq"), // this and the next two are for a fleet's boot scripts
-	fromApt(Fleet, "curl", "curl"),
 	fromApt(Fleet, "openssl", "openssl"),
 	{
 		name: "postgresql-client", programs: []string{"pg_dump", "pg_restore"}, purpose: Fleet,

@@ -202,7 +202,7 @@ func (s *Stack) memoryIsFull(ctx context.Context, name string, inventory hostapi
 func (s *Stack) directDriverHealth() (string, error) {
 	text, err := os.ReadFile(s.path("run", driver.HealthFile))
 	if err != nil {
-		return "", fmt.Errorf("the driver is not serving yet; see %s", s.dirs().LogPath(Driver))
+		return "", fmt.Errorf("the driver is not serving yet; see `yurt logs %s`", Driver)
 	}
 	return string(text), nil
 }

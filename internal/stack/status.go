@@ -48,7 +48,7 @@ func (s *Stack) Status(ctx context.Context) Status {
 		if alive {
 			process.PID = record.Process.PID
 		} else {
-			status.Problems = append(status.Problems, fmt.Sprintf("%s is not running; run `yurt up`, and see %s if it does not start", name, process.Log))
+			status.Problems = append(status.Problems, fmt.Sprintf("%s is not running; run `yurt up`, and see `yurt logs %[1]s` if it does not start", name))
 		}
 		status.Processes = append(status.Processes, process)
 	}
