@@ -8,6 +8,10 @@ export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 export RAPID_SEED ?= 1
 FUZZTIME ?= 1m
 GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+# Commands with the same settings share Go's cache, so the dependencies are compiled only twice.
+PLAIN := CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
+# Under the detector, compressing snapshots would take most of the suite's time.
+RACE := -race -gcflags='github.com/klauspost/...=-race=false'
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
@@ -17,7 +21,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the three programs into bin/
-	CGO_ENABLED=0 go build -trimpath -ldflags=-s -o bin/ ./cmd/...
+	$(PLAIN) go build -ldflags=-s -o bin/ ./cmd/...
 
 run: build ## Install what is missing, start the stack and run a command in a sandbox
 	bin/yurt setup
@@ -33,34 +37,33 @@ test: ## Install what is missing, and run the linters and the tests on QEMU
 
 test-tools: build
 	bin/yurt setup --for test
-	CGO_ENABLED=0 go build -trimpath -o bin/examples/ ./examples/...
+	$(PLAIN) go build -o bin/examples/ ./examples/...
 	e2e/sdk/install.sh bin/sdk
 
 lint: test-tools ## Run the linters, and check that generated code is current
-	go vet ./...
-	golangci-lint run
+	$(PLAIN) go vet ./...
+	$(PLAIN) golangci-lint run
 	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* terraform/testdata/standins/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
 	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
 	bin/sdk/python-linters/bin/mypy
 	bin/sdk/js-linter/node_modules/.bin/oxlint --deny-warnings e2e/sdk/js e2e/sdk/browser controlplane/console
 	bin/sdk/browser/node_modules/.bin/tsc --project controlplane/console
-	go run ./internal/protogen -check $(PROTOS)
+	$(PLAIN) go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it
-	$(GO_TEST) -race -p 1 $$(go list ./... | grep -Ev '/e2e(/(firecracker|fleet|dist|image))?$$')
-	$(GO_TEST) -run Memory ./gateway/egress
+	$(GO_TEST) $(RACE) -p 1 $$(go list ./... | grep -Ev '/e2e(/(firecracker|fleet|dist|image))?$$')
+	$(PLAIN) $(GO_TEST) -run Memory ./gateway/egress
 
-# Under the detector, compressing snapshots would take most of the suite's time.
 # This needs no tools, so it compiles while they are installed.
 race-build: build
-	go build -race -gcflags='github.com/klauspost/...=-race=false' -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
+	go build $(RACE) -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
 
 e2e: test-tools race-build ## Test a whole stack of its own, built with the race detector
-	YURT_TEST_BIN=$(CURDIR)/bin/race $(GO_TEST) -timeout 40m -parallel 3 -failfast -v ./e2e
+	YURT_TEST_BIN=$(CURDIR)/bin/race $(PLAIN) $(GO_TEST) -timeout 40m -parallel 3 -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
-	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
+	$(PLAIN) go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
 
 fleet: export YURT_TEST_FLEET := 1
@@ -77,9 +80,9 @@ soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 2h -v -run 'RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'ManyCycles|ManySuspends|ForksShare|ThroughS3|RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/direct
-	CGO_ENABLED=0 go test -c -o bin/tests/ ./driver/slot ./e2e
+	$(PLAIN) go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker
 
 fuzz: test-tools ## Run each fuzz target for FUZZTIME

@@ -77,10 +77,11 @@ func wantNoChunks(t testing.TB) {
 	})
 }
 
-func TestAHundredCyclesAndADriverKillLeaveNothing(t *testing.T) {
+func TestManyCyclesAndADriverKillLeaveNothing(t *testing.T) {
 	var cycles errgroup.Group
 	cycles.SetLimit(4)
-	for i := range 100 {
+	rounds := Rounds(20, 100)
+	for i := range rounds {
 		cycles.Go(func() error {
 			sandbox, err := client.CreateSandbox(t.Context(), api.CreateSandbox{})
 			if err != nil {
@@ -92,7 +93,7 @@ func TestAHundredCyclesAndADriverKillLeaveNothing(t *testing.T) {
 			}
 			return errors.Join(err, client.DeleteSandbox(t.Context(), sandbox.ID))
 		})
-		if i == 50 {
+		if i == rounds/2 {
 			kill(t, pidOf(t, stack.Driver))
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
-const many = 20
+var many = Rounds(6, 20)
 
 func suspend(t testing.TB, id string) {
 	t.Helper()

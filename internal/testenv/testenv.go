@@ -24,6 +24,14 @@ func Hypervisor() string { return cmp.Or(os.Getenv("YURT_TEST_HYPERVISOR"), task
 // Soak reports whether the tests should go to their full length.
 func Soak() bool { return os.Getenv("YURT_TEST_SOAK") != "" }
 
+// Rounds is how often a test repeats its work: full times in a soak, and otherwise short.
+func Rounds(short, full int) int {
+	if Soak() {
+		return full
+	}
+	return short
+}
+
 // Root is the checkout's top directory.
 func Root() string {
 	dir, _ := os.Getwd()

@@ -59,6 +59,7 @@ func startNomad(t testing.TB, cluster *Cluster, warm int) *Nomad {
 			}
 		})
 	}
+	mux.HandleFunc("GET /v1/nodes", n.nodes)
 	mux.HandleFunc("GET /v1/event/stream", n.stream)
 	n.URL = serve(t, mux, nil).URL
 	return n
@@ -102,6 +103,16 @@ func (n *Nomad) dispatch(*http.Request) any {
 	n.mu.Unlock()
 	defer n.cluster.publishSoon(host)
 	return nomad.JobDispatchResponse{DispatchedJobID: host.Seed(hostapi.Sandbox{})}
+}
+
+// nodes has none that drains, so a query that waits for a change waits its whole time.
+func (*Nomad) nodes(w http.ResponseWriter, r *http.Request) {
+	if wait, err := time.ParseDuration(r.FormValue("wait")); err == nil && r.FormValue("index") != "" {
+		beacon.Sleep(r.Context(), wait)
+	}
+	w.Header().Set("X-Nomad-Index", "1")
+	w.Header().Set("X-Nomad-LastContact", "0")
+	_ = json.NewEncoder(w).Encode([]nomad.NodeListStub{})
 }
 
 func (n *Nomad) deregister(r *http.Request) any {
