@@ -22,6 +22,8 @@ func TestAHostIsLostAndFound(t *testing.T) {
 	row := Must(s.InsertSandbox(ctx, Sandbox{ID: "s", Project: owner.Project, Host: "h", Network: &api.Network{Allow: api.Hosts("a.test")}}, Attempt{}, nil))(t)
 	Check(t, errors.Join(s.RecordHosts(ctx, listing), s.AddSlot(ctx, Slot{Job: "claimed"}), s.AddSlot(ctx, Slot{Job: "spare"})))
 	Must(s.MarkPlaced(ctx, row.Ref(), hostapi.Slot{Job: "claimed"}, ""))(t)
+	Must(s.db.Exec(ctx, insertSnapshot+`SELECT 'unstored', 'fork', false, '', '', -1, '',`+ofSandbox+`FROM sandboxes s`))(t)
+	Check(t, s.MarkCaptured(ctx, []string{"unstored"}, hostapi.Snapshot{}))
 
 	// These are whether it is lost and leased, its sandbox's state and allowed hosts, and the spare slots that count.
 	want := func(what, want string) {
@@ -34,6 +36,7 @@ func TestAHostIsLostAndFound(t *testing.T) {
 			allowed = fmt.Sprint(len(Must(s.Egress(ctx, "s"))(t).Network.Allow), " allowed")
 		}
 		Equal(t, "the record "+what, fmt.Sprint(lost, left > 0, " ", Must(s.Sandbox(ctx, "s"))(t).State, ", ", allowed, ", ", len(spare), " spare"), want)
+		Equal(t, "whether a fork's snapshot is asked for "+what, len(Must(s.AdoptSnapshots(ctx, 0))(t)) == 1, !lost)
 	}
 	asked := Tenancy{Host: "h", Instant: hostapi.Instant{Process: "p", Elapsed: 7}}
 	Equal(t, "the lease to send", fmt.Sprint(Must(s.NoteAnswers(ctx, []Tenancy{asked}, time.Hour))(t)), fmt.Sprint([]Tenancy{asked}))

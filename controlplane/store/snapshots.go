@@ -149,9 +149,10 @@ func (s *Store) Unlist(ctx context.Context, id string, failed bool) error {
 }
 
 // AdoptSnapshots takes over the snapshots that no step will finish, and that nobody
-// has touched for idle. A fork leaves the storing of its own to this.
+// has touched for idle. A fork leaves the storing of its own to this, which waits while its host is lost.
 func (s *Store) AdoptSnapshots(ctx context.Context, idle time.Duration) ([]Snapshot, error) {
 	return all[Snapshot](ctx, s.db, `
 		UPDATE snapshots SET touched_at = now() WHERE state <> 'stored' AND touched_at < now() - $1::interval
-			AND (listed OR kind = 'fork' AND state = 'captured') RETURNING`+snapshotColumns, idle)
+			AND (listed OR kind = 'fork' AND state = 'captured' AND NOT EXISTS (SELECT FROM hosts WHERE name = snapshots.host AND lost))
+		RETURNING`+snapshotColumns, idle)
 }
