@@ -73,7 +73,7 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 				}
 			}
 		})
-		fuzz(t, admin.Key, "--include-path-regex", `^/sandboxes/\{id\}/(commands|files|network|tokens|ports|usage)`)
+		fuzz(t, admin.Key, "--include-path-regex", `^/sandboxes/\{id\}/(commands|files|network|tokens|ports|traffic|usage)`)
 	})
 	t.Run("every route", func(t *testing.T) {
 		Must(admin.SuspendSandbox(ctx, sandbox, api.Suspend{}))(t)
