@@ -7,21 +7,24 @@ export PATH := $(PATH):$(or $(YURT_TOOLS_DIR),/opt/yurt/tools)/bin:/usr/sbin:/sb
 export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
 export RAPID_SEED ?= 1
 FUZZTIME ?= 1m
-GO_TEST = go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+# `make lint` runs the whole of vet.
+GO_TEST = go test -count=1 -vet=off $(if $(SUDO),-exec '$(SUDO)')
 # Commands with the same settings share Go's cache, so the dependencies are compiled only twice.
 PLAIN := CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
 # Under the detector, compressing snapshots would take most of the suite's time.
 RACE := -race -gcflags='github.com/klauspost/...=-race=false'
+# Go's compiler and linters spend a fifth of their time on garbage unless they are given room.
+ROOMY := GOGC=400 GOMEMLIMIT=3GiB
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools race-build
+.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools vet race-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the three programs into bin/
-	$(PLAIN) go build -ldflags=-s -o bin/ ./cmd/...
+	$(ROOMY) $(PLAIN) go build -ldflags=-s -o bin/ ./cmd/...
 
 run: build ## Install what is missing, start the stack and run a command in a sandbox
 	bin/yurt setup
@@ -40,9 +43,12 @@ test-tools: build
 	$(PLAIN) go build -o bin/examples/ ./examples/...
 	e2e/sdk/install.sh bin/sdk
 
-lint: test-tools ## Run the linters, and check that generated code is current
-	$(PLAIN) go vet ./...
-	$(PLAIN) golangci-lint run
+# This and race-build need no tools, so they run while those are installed.
+vet: build
+	$(ROOMY) $(PLAIN) go vet ./...
+
+lint: vet test-tools ## Run the linters, and check that generated code is current
+	$(ROOMY) $(PLAIN) golangci-lint run
 	shellcheck .ci/run packaging/debian/p* packer/files/usr/local/sbin/* terraform/testdata/standins/* $$(find . -path ./bin -prune -o -name '*.sh' -print)
 	bin/sdk/python-linters/bin/ruff check interpreter e2e/sdk/python
 	bin/sdk/python-linters/bin/mypy
@@ -50,13 +56,11 @@ lint: test-tools ## Run the linters, and check that generated code is current
 	bin/sdk/browser/node_modules/.bin/tsc --project controlplane/console
 	$(PLAIN) go run ./internal/protogen -check $(PROTOS)
 
-unit: test-tools ## Test each package, under the race detector, and gigabyte transfers without it
+unit: test-tools ## Test each package, under the race detector
 	$(GO_TEST) $(RACE) -p 1 $$(go list ./... | grep -Ev '/e2e(/(firecracker|fleet|dist|image))?$$')
-	$(PLAIN) $(GO_TEST) -run Memory ./gateway/egress
 
-# This needs no tools, so it compiles while they are installed.
 race-build: build
-	go build $(RACE) -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
+	$(ROOMY) go build $(RACE) -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
 
 e2e: test-tools race-build ## Test a whole stack of its own, built with the race detector
@@ -78,6 +82,7 @@ host-image-test: dist build ## Build the host image with Packer, and run Firecra
 
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
+	$(PLAIN) $(GO_TEST) -run Memory ./gateway/egress
 	$(GO_TEST) -v -run TakesEverything ./driver/slot
 	bin/yurt setup --for soak
 	$(GO_TEST) -timeout 2h -v -run 'ManyCycles|ManySuspends|ForksShare|ThroughS3|RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e

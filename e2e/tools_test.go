@@ -1,17 +1,12 @@
 package e2e_test
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/yurt-sandbox/yurt/api"
@@ -57,8 +52,12 @@ func TestRealToolsUseASecretThatIsNowhereToBeFound(t *testing.T) {
 
 	// The canary takes the road that a secret must not, and shows that each search can find one.
 	canary := rand.Text()
+	toolbox := image.Toolbox
+	if Soak() {
+		toolbox = image.FullToolbox
+	}
 	request := api.CreateSandbox{
-		Template: installFixture(t, image.Toolbox), Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}, Env: map[string]string{"CANARY": canary},
+		Template: installFixture(t, toolbox), Resources: api.Resources{MemoryMB: 512, DiskMB: 2048}, Env: map[string]string{"CANARY": canary},
 		Network: new(allowing("tools.test", "*.tools.test")),
 	}
 	id := create(t, request).ID
@@ -108,37 +107,4 @@ print(events.read().decode().strip())" | tee /root/reply`}},
 	records := []string{filepath.Join(stateDir(), "logs"), filepath.Join(stateDir(), "data")}
 	Equal(t, "the files with the secret", filesWith(t, append(records, disk), spellings...), "")
 	Equal(t, "the files with a query string", filesWith(t, records, canary+"-query"), "")
-}
-
-func filesWith(t testing.TB, places []string, texts ...string) string {
-	t.Helper()
-	// With -z a file of zeros is many short lines, and not one that must be held whole.
-	grep := exec.Command("grep", append([]string{"-rlszF", "--devices=skip", "-f", "-"}, places...)...)
-	grep.Stdin, grep.Env = strings.NewReader(strings.Join(texts, "\n")), []string{"LC_ALL=C"}
-	return outcomeOf(t, grep).stdout
-}
-
-// memoryHas searches all that a hypervisor can write, which takes in its guest's memory.
-func memoryHas(t testing.TB, pid int, texts ...string) bool {
-	t.Helper()
-	memory := Must(os.Open(fmt.Sprintf("/proc/%d/mem", pid)))(t)
-	defer memory.Close()
-	const step, overlap = 16 << 20, 4096
-	buffer := make([]byte, step+overlap)
-	for line := range strings.Lines(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)))(t))) {
-		var start, end int64
-		var mode string
-		if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &mode); err != nil || !strings.HasPrefix(mode, "rw") {
-			continue
-		}
-		for ; start < end; start += step {
-			n, _ := io.ReadFull(io.NewSectionReader(memory, start, end-start), buffer)
-			for _, text := range texts {
-				if bytes.Contains(buffer[:n], []byte(text)) {
-					return true
-				}
-			}
-		}
-	}
-	return false
 }

@@ -51,7 +51,7 @@ func NodeGet(host string) Use {
 })' https://%s/hello`, host)
 }
 
-// JavaGet fetches Hello with Java. It needs the toolbox.
+// JavaGet fetches Hello with Java. It needs the full toolbox.
 func JavaGet(host string) Use {
 	return use(helloPrints, "java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -cp %s Get https://%s/hello",
 		image.ToolboxClassPath, host)

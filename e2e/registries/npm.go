@@ -29,7 +29,7 @@ func NPM() http.Handler {
 	return mux
 }
 
-// NPMInstall installs NPM's package, and prints a file of it. It needs the toolbox.
+// NPMInstall installs NPM's package, and prints a file of it. It needs the full toolbox.
 func NPMInstall(host string) Use {
 	return use(npmPrints, `npm install --prefix . --cache .cache --no-audit --no-fund --no-update-notifier --no-save --no-package-lock \
 	--ignore-scripts --fetch-retries 0 --loglevel error --registry https://%s/npm/ %s >&2

@@ -24,7 +24,7 @@ func (a *app) setup() *cobra.Command {
 			}
 			ctx, stop := untilInterrupted(command)
 			defer stop()
-			missing := slices.DeleteFunc(map[string][]image.Fixture{"test": {image.Toolbox}, "fleet": {image.Toolbox}, "soak": {image.Toolbox, image.Docker, image.Browser}}[purpose], image.Fixture.Cached)
+			missing := slices.DeleteFunc(map[string][]image.Fixture{"test": {image.Toolbox}, "soak": {image.FullToolbox, image.Docker, image.Browser}}[purpose], image.Fixture.Cached)
 			if !setup.Pending(wanted) && image.Cached() && len(missing) == 0 {
 				return nil
 			}

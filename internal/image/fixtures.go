@@ -11,14 +11,15 @@ type Fixture string
 
 // The fixtures. Docker and Browser have the packages of the examples with those names.
 const (
-	Toolbox Fixture = "toolbox"
-	Docker  Fixture = "docker"
-	Browser Fixture = "browser"
+	Toolbox     Fixture = "toolbox"
+	FullToolbox Fixture = "full-toolbox"
+	Docker      Fixture = "docker"
+	Browser     Fixture = "browser"
 )
 
 func (f Fixture) recipe() recipe {
 	return diskRecipe(string(f), slices.Concat(map[Fixture][]string{
-		Toolbox: toolboxOptions, Docker: {"--include=docker.io,kmod"}, Browser: {"--include=chromium,libnss3-tools,fonts-liberation"},
+		Toolbox: toolboxOptions, FullToolbox: fullToolboxOptions, Docker: {"--include=docker.io,kmod"}, Browser: {"--include=chromium,libnss3-tools,fonts-liberation"},
 	}[f], baseOptions))
 }
 
