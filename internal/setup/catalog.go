@@ -101,7 +101,11 @@ var catalog = []tool{
 	// Completion is tried in each shell.
 	fromApt(Test, "zsh", "zsh"),
 	fromApt(Test, "fish", "fish"),
-	{name: "bash-completion", dataFile: "/usr/share/bash-completion/bash_completion", purpose: Test, routes: []route{apt{"bash-completion"}}},
+	{
+		name: "bash-completion", programs: []string{"bash-completion"}, purpose: Test,
+		dataFile: "/usr/share/bash-completion/bash_completion",
+		routes:   []route{apt{"bash-completion"}},
+	},
 	fromApt(Test, "chromium", "chromium"), // drives the console
 	{name: "prometheus", programs: []string{"prometheus"}, purpose: Test, vet: vetPrometheus, routes: []route{conda("prometheus=2.34")}},
 	// conda-forge's package lacks it.

@@ -89,3 +89,11 @@ func TestPurposes(t *testing.T) {
 	}
 	wantAbsent(t, f.toolsDir)
 }
+
+func TestEveryToolIsMissingFromAnEmptyMachine(t *testing.T) {
+	for _, listed := range catalog {
+		if f := newFixture(t, catalogued(listed.name)); f.locateAll(listed) == nil {
+			t.Errorf("%s counts as installed", listed.name)
+		}
+	}
+}
