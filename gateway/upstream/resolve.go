@@ -16,12 +16,13 @@ import (
 
 const (
 	queryTimeout = 2 * time.Second
-	// familyPatience is how long one family's addresses wait for the other's. Some
-	// resolvers never answer for AAAA.
-	familyPatience = 300 * time.Millisecond
-	maxAddresses   = 16
-	maxTTL         = time.Minute
-	udpBytes       = 1232
+	// One family's addresses wait this long for the other's. Some resolvers never answer for
+	// AAAA. Many hosts cannot reach IPv6, so the question for A has time to be asked again.
+	ipv6Patience = 300 * time.Millisecond
+	ipv4Patience = queryTimeout + time.Second
+	maxAddresses = 16
+	maxTTL       = time.Minute
+	udpBytes     = 1232
 )
 
 // The ways that a lookup fails.
@@ -41,12 +42,12 @@ func (n *Network) Resolve(ctx context.Context, name string) (addresses []netip.A
 	for i, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
 		queries.Go(func() {
 			if answers[i], errs[i] = n.Query(ctx, name, kind); len(answers[i]) > 0 {
-				time.AfterFunc(familyPatience, giveUp)
+				time.AfterFunc([...]time.Duration{ipv6Patience, ipv4Patience}[i], giveUp)
 			}
 		})
 	}
 	queries.Wait()
-	// Many hosts cannot reach IPv6, so an answer that missed IPv4 is not one to keep.
+	// An answer that missed IPv4 is not one to keep.
 	if !errors.Is(errs[0], ErrNoResolver) {
 		ttl = maxTTL
 	}

@@ -125,19 +125,28 @@ func TestAFailingResolverGivesWayToTheNext(t *testing.T) {
 	Contains(t, "the record", fmt.Sprint(records), "second")
 }
 
-func TestResolveDoesNotWaitOutASilentFamily(t *testing.T) {
-	for silent, want := range map[uint16]string{dns.TypeAAAA: "[192.0.2.1] 1m0s", dns.TypeA: "[2001:db8::1] 0s"} {
-		var ignored atomic.Int64
-		answer := answering(t, "a.test. AAAA 2001:db8::1;"+oneAddress, nil)
-		addresses, ttl, err := resolver(t, func(w dns.ResponseWriter, query *dns.Msg) {
-			if query.Question[0].Qtype == silent {
-				ignored.Add(1)
-			} else {
-				answer(w, query)
-			}
-		}).Resolve(t.Context(), "a.test")
-		Check(t, err)
-		Equal(t, "the answer", fmt.Sprint(addresses, ttl), want)
-		Equal(t, "asking again", ignored.Load() > 1, false)
+func TestResolveAsksAgainOnlyForIPv4(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind        uint16
+		lost, asked int64
+		want        string
+	}{
+		"AAAA is never answered": {dns.TypeAAAA, 9, 1, "[192.0.2.1] 1m0s"},
+		"A is lost once":         {dns.TypeA, 1, 2, "[192.0.2.1 2001:db8::1] 1m0s"},
+		"A is never answered":    {dns.TypeA, 9, 2, "[2001:db8::1] 0s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var asked atomic.Int64
+			answer := answering(t, "a.test. AAAA 2001:db8::1;"+oneAddress, nil)
+			addresses, ttl, err := resolver(t, func(w dns.ResponseWriter, query *dns.Msg) {
+				if query.Question[0].Qtype != c.kind || asked.Add(1) > c.lost {
+					answer(w, query)
+				}
+			}).Resolve(t.Context(), "a.test")
+			Check(t, err)
+			Equal(t, "the answer", fmt.Sprint(addresses, ttl), c.want)
+			Equal(t, "whether it asked too often", asked.Load() > c.asked, false)
+		})
 	}
 }
