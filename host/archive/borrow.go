@@ -10,8 +10,8 @@ import (
 )
 
 // findLenders returns the stored manifests from which a Save may borrow: its
-// relatives', and that of an earlier attempt, which it also returns apart.
-func (s *Store) findLenders(ctx context.Context, saving *Manifest, relatives []*Manifest) (lenders []*Manifest, earlier *Manifest, err error) {
+// parent's, and that of an earlier attempt, which it also returns apart.
+func (s *Store) findLenders(ctx context.Context, saving, parent *Manifest) (lenders []*Manifest, earlier *Manifest, err error) {
 	// Saving again mends a damaged manifest, but replaces none that may be sound.
 	switch earlier, err = s.Open(ctx, saving.space, saving.id); {
 	case err == nil:
@@ -19,17 +19,18 @@ func (s *Store) findLenders(ctx context.Context, saving *Manifest, relatives []*
 	case !errors.Is(err, ErrMissingManifest) && !errors.Is(err, ErrDamagedManifest):
 		return nil, nil, err
 	}
-	for _, relative := range relatives {
-		stored, err := s.stillStored(ctx, relative)
-		if err == nil && !stored {
-			// Another host may have saved it again, as it will a template.
-			relative, err = s.Open(ctx, relative.space, relative.id)
-		}
-		if err == nil {
-			lenders = append(lenders, relative)
-		} else if !unusable(err) {
-			return nil, nil, err
-		}
+	if parent == nil {
+		return lenders, earlier, nil
+	}
+	stored, err := s.stillStored(ctx, parent)
+	if err == nil && !stored {
+		// Another host may have saved it again, as it will a template.
+		parent, err = s.Open(ctx, parent.space, parent.id)
+	}
+	if err == nil {
+		lenders = append(lenders, parent)
+	} else if !unusable(err) {
+		return nil, nil, err
 	}
 	return lenders, earlier, nil
 }

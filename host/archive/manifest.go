@@ -38,17 +38,6 @@ func (m *Manifest) ID() string { return m.id }
 // Metadata is what the caller saved with the snapshot.
 func (m *Manifest) Metadata() []byte { return bytes.Clone(m.metadata) }
 
-// Sizes are the lengths of the files, and -1 for one that was not saved.
-func (m *Manifest) Sizes() (memory, state, disk int64) {
-	sizes := [fileCount]int64{-1, -1, -1}
-	for i, file := range m.files {
-		if file.present {
-			sizes[i] = file.size
-		}
-	}
-	return sizes[0], sizes[1], sizes[2]
-}
-
 func (m *Manifest) object() string { return manifestRecord.folder + "/" + m.space.name + "/" + m.id }
 
 func manifestObject(space, id string) (string, error) {

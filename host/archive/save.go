@@ -28,8 +28,6 @@ type Snapshot struct {
 	// Parent, if any, is of the same space or a template. Its chunks are not uploaded
 	// again, and where Files are reflink clones of its files, they are not even read.
 	Parent Local
-	// Template, if any, lends chunks too, which matters when there is no parent.
-	Template *Manifest
 }
 
 // Save returns once the snapshot is durable. After an error the snapshot is either
@@ -53,7 +51,7 @@ func (s *Store) save(ctx context.Context, m *Manifest, snapshot Snapshot, cost *
 	// By the wall clock, which collectors go by and which runs while a host sleeps.
 	deadline := s.now().Round(0).Add(time.Until(limit))
 
-	lenders, earlier, err := s.findLenders(ctx, m, snapshot.relatives())
+	lenders, earlier, err := s.findLenders(ctx, m, snapshot.Parent.Manifest)
 	if err != nil {
 		return err
 	}
@@ -108,19 +106,8 @@ func (s Snapshot) check(space Space) error {
 	if s.Files == (Files{}) {
 		return errors.New("there are no files")
 	}
-	for _, relative := range s.relatives() {
-		if err := relative.servesIn(space); err != nil {
-			return err
-		}
+	if s.Parent.Manifest == nil {
+		return nil
 	}
-	return nil
-}
-
-func (s Snapshot) relatives() (relatives []*Manifest) {
-	for _, m := range []*Manifest{s.Parent.Manifest, s.Template} {
-		if m != nil {
-			relatives = append(relatives, m)
-		}
-	}
-	return relatives
+	return s.Parent.Manifest.servesIn(space)
 }

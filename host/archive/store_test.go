@@ -20,7 +20,7 @@ func TestRoundTripThroughADirectory(t *testing.T) {
 		wantStored(t, s, saved)
 		m := Must(ParseManifest(space, "one", saved.Manifest.Marshal()))(t)
 		Equal(t, "the metadata", string(m.Metadata()), "class")
-		Equal(t, "the sizes", fmt.Sprint(m.Sizes()), "1310797 0 1048581")
+		Equal(t, "the sizes", fmt.Sprint(m.files[0].size, m.files[1].size, m.files[2].size), "1310797 0 1048581")
 		Check(t, s.Delete(t.Context(), space.Name(), "one"))
 		Equal(t, "the chunks collected", Must(s.Collect(t.Context()))(t), 3)
 	}
@@ -59,7 +59,7 @@ func TestChunksAreStoredOnce(t *testing.T) {
 	saveDisk(t, s, Templates(), "base", template.Files.Disk, Local{}) // as another host would
 	first := saveDisk(t, s, acme, "first", memoryFile(t, base, own, own, zeros[:page]), template)
 	second := saveDisk(t, s, acme, "second", memoryFile(t, own, base), first)
-	orphan, _ := save(t, s, globex, Snapshot{ID: "orphan", Files: template.Files, Template: template.Manifest})
+	orphan, _ := save(t, s, globex, Snapshot{ID: "orphan", Files: template.Files, Parent: Local{Manifest: template.Manifest}})
 	Equal(t, "the templates' chunks", len(b.names("chunks/_templates/")), 4)
 	Equal(t, "all chunks", len(b.names(chunksFolder)), 5)
 
