@@ -139,8 +139,8 @@ var catalog = []tool{
 
 	terraformProvider(Fleet, "aws", "6.46.0"),
 	terraformProvider(Fleet, "random", "3.9.0"),
-	// Debian's has the QEMU and Amazon builders built in. Later ones download them.
 	fromApt(Fleet, "qemu-img", "qemu-utils"),
+	// Debian's has the QEMU and Amazon builders built in. Later ones download them.
 	fromApt(Fleet, "packer", "packer"),
 	fromApt(Fleet, "jq", "jq"), // this and the next two are for a fleet's boot scripts
 	fromApt(Fleet, "openssl", "openssl"),

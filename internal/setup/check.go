@@ -35,6 +35,10 @@ func (m *machine) check(p Purpose) []Finding {
 // fix says how to get t, including whatever would make `yurt setup` pass it by.
 func (m *machine) fix(t tool, p Purpose) string {
 	fix := "run `" + t.purpose.command() + "`"
+	if p == Direct {
+		// The plain command would install Nomad and Consul too.
+		fix = "run `yurt setup --for direct`"
+	}
 	if obstacle := m.obstacle(t, p); obstacle != "" {
 		return fmt.Sprintf("%s, then %s", obstacle, fix)
 	}

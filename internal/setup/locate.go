@@ -25,7 +25,7 @@ func (m *machine) find(name string) (string, error) {
 		}
 		path, err := m.locate(t, name)
 		if err != nil {
-			return "", fmt.Errorf("%s: %w; %s", name, err, m.fix(t, t.purpose))
+			return "", fmt.Errorf("%s: %w; %s", name, err, m.fix(t, max(t.purpose, Run)))
 		}
 		return path, nil
 	}
