@@ -16,6 +16,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/internal/bench"
+	"github.com/yurt-sandbox/yurt/internal/stack"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -102,6 +103,15 @@ func TestDoctorNamesWhatIsMissingAndTheFix(t *testing.T) {
 	result := outcomeOf(t, bare)
 	Equal(t, "the exit code", result.code, 1)
 	Contains(t, "the report", result.stdout, "run `make build`")
+}
+
+func TestACopyOfAStackCannotStopTheOriginal(t *testing.T) {
+	dir, driverPID := t.TempDir(), pidOf(t, stack.Driver)
+	Check(t, os.WriteFile(filepath.Join(dir, "stack.json"), Must(os.ReadFile(filepath.Join(stateDir(), "stack.json")))(t), 0o644))
+	for _, command := range []string{"down", "up"} {
+		Contains(t, "the error of "+command, outcomeOf(t, yurt(command, "--state-dir", dir)).stderr, "is a copy")
+	}
+	Equal(t, "the original's driver", pidOf(t, stack.Driver), driverPID)
 }
 
 func TestUpRefusesADirectoryThatIsNotItsOwn(t *testing.T) {

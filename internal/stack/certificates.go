@@ -2,6 +2,8 @@ package stack
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"time"
 
@@ -46,14 +48,15 @@ func (l *launch) configurePKI(ctx context.Context) error {
 	if err := root.Sys().PutPolicyWithContext(ctx, issuerPolicy, `path "`+pkiMount+`/issue/*" { capabilities = ["update"] }`); err != nil {
 		return err
 	}
-	if _, err := l.issuer(ctx); err == nil {
-		return nil
+	held, err := os.ReadFile(l.issuerTokenPath())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	token, err := root.Auth().Token().CreateOrphanWithContext(ctx, &vault.TokenCreateRequest{Policies: []string{issuerPolicy}, Period: "720h"})
+	token, err := keepToken(ctx, root, string(held), vault.TokenCreateRequest{Policies: []string{issuerPolicy}})
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(l.issuerTokenPath(), []byte(token.Auth.ClientToken), atomicfile.Options{Mode: 0o600})
+	return atomicfile.Update(l.issuerTokenPath(), []byte(token), atomicfile.Options{Mode: 0o600})
 }
 
 func ensureAuthority(ctx context.Context, root *vault.Client) error {

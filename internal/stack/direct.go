@@ -2,23 +2,16 @@ package stack
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/controlplane/pool"
-	"github.com/yurt-sandbox/yurt/driver"
-	"github.com/yurt-sandbox/yurt/internal/atomicfile"
-	"github.com/yurt-sandbox/yurt/internal/supervisor"
 	"github.com/yurt-sandbox/yurt/interpreter"
 )
 
@@ -131,78 +124,3 @@ const (
 	poolsFile        = "pools.json"
 	driverConfigFile = "driver.json"
 )
-
-// writePools leaves out those of the code interpreter until its template is there.
-func (s *Stack) writePools(interpreterInstalled bool) error {
-	pools := s.pools()
-	maps.DeleteFunc(pools, func(_ string, d pool.Definition) bool {
-		return d.Template == interpreter.Template && !interpreterInstalled
-	})
-	return atomicfile.WriteJSON(s.path("conf", poolsFile), pools, atomicfile.Options{Mode: 0o644})
-}
-
-// settlePools waits until the control plane has every pool as it is defined, warm or not.
-func (l *launch) settlePools(ctx context.Context, access Access) error {
-	if err := l.writePools(true); err != nil {
-		return err
-	}
-	return l.awaitPools(ctx, access)
-}
-
-func (l *launch) awaitPools(ctx context.Context, access Access) error {
-	var written map[string]pool.Definition
-	if err := atomicfile.ReadJSON(l.path("conf", poolsFile), &written); err != nil {
-		return err
-	}
-	return l.await(ctx, "the pools", func(ctx context.Context) error {
-		listed, err := l.listPools(ctx, access)
-		if err != nil {
-			return err
-		}
-		// A project's pool is listed only to that project.
-		unlisted := maps.Clone(written)
-		maps.DeleteFunc(unlisted, func(name string, d pool.Definition) bool { _, own := d.Pool(name).Shape.Own(); return own })
-		for _, have := range listed {
-			want := written[have.Name].Pool(have.Name)
-			if have.Template != want.Shape.TemplateName() || have.Resources != want.Shape.Resources || have.Target != want.Warm || have.Max != want.WarmMax {
-				return fmt.Errorf("the control plane has not heard of the change to %s yet", have.Name)
-			}
-			delete(unlisted, have.Name)
-		}
-		if len(unlisted) > 0 {
-			return errors.New("the control plane has not heard of a new one yet")
-		}
-		return nil
-	})
-}
-
-func (l *launch) startDirectDriver(ctx context.Context) error {
-	config := l.driverConfig()
-	config["memory_limit_mb"] = l.memoryLimitMB()
-	text, err := json.MarshalIndent(config, "", "  ")
-	if err == nil {
-		err = atomicfile.Update(l.path("conf", driverConfigFile), text, atomicfile.Options{Mode: 0o600})
-	}
-	if err != nil {
-		return err
-	}
-	return l.run(ctx, supervisor.Service{
-		Name: Driver, Argv: []string{l.shared("plugins", driverBinary), driver.DirectFlag, l.shared("conf", driverConfigFile)},
-		Env: []string{systemPath}, Inputs: l.driverDigest + shortHash(string(text)),
-	}, l.driverAnswers)
-}
-
-// memoryIsFull reports whether there is no room for one more of a pool's slots, and none is still starting.
-func (s *Stack) memoryIsFull(ctx context.Context, name string, inventory hostapi.Inventory) bool {
-	jobs, err := s.driver().Jobs(ctx, 0)
-	return err == nil && jobs.UsedMB+s.pools()[name].Pool(name).Shape.ReservedMB() > jobs.LimitMB &&
-		!slices.ContainsFunc(inventory.Slots, func(slot hostapi.Slot) bool { return slot.Pool == name && slot.State == hostapi.SlotStarting })
-}
-
-func (s *Stack) directDriverHealth() (string, error) {
-	text, err := os.ReadFile(s.path("run", driver.HealthFile))
-	if err != nil {
-		return "", fmt.Errorf("the driver is not serving yet; see `yurt logs %s`", Driver)
-	}
-	return string(text), nil
-}

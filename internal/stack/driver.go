@@ -2,9 +2,15 @@ package stack
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"os"
 
 	"github.com/yurt-sandbox/yurt/api/hostapi"
+	"github.com/yurt-sandbox/yurt/driver"
+	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/setup"
+	"github.com/yurt-sandbox/yurt/internal/supervisor"
 )
 
 func (s *Stack) driver() hostapi.Client {
@@ -35,4 +41,28 @@ func (l *launch) driverAnswers(ctx context.Context) error {
 		l.report("The driver is up, on %s", inventory.Hypervisor)
 	}
 	return err
+}
+
+func (l *launch) startDirectDriver(ctx context.Context) error {
+	config := l.driverConfig()
+	config["memory_limit_mb"] = l.memoryLimitMB()
+	text, err := json.MarshalIndent(config, "", "  ")
+	if err == nil {
+		err = atomicfile.Update(l.path("conf", driverConfigFile), text, atomicfile.Options{Mode: 0o600})
+	}
+	if err != nil {
+		return err
+	}
+	return l.run(ctx, supervisor.Service{
+		Name: Driver, Argv: []string{l.shared("plugins", driverBinary), driver.DirectFlag, l.shared("conf", driverConfigFile)},
+		Env: []string{systemPath}, Inputs: l.driverDigest + shortHash(string(text)),
+	}, l.driverAnswers)
+}
+
+func (s *Stack) directDriverHealth() (string, error) {
+	text, err := os.ReadFile(s.path("run", driver.HealthFile))
+	if err != nil {
+		return "", fmt.Errorf("the driver is not serving yet; see `yurt logs %s`", Driver)
+	}
+	return string(text), nil
 }

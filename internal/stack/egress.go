@@ -1,21 +1,16 @@
 package stack
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"strconv"
 	"strings"
-
-	vault "github.com/hashicorp/vault/api"
 
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
 	"github.com/yurt-sandbox/yurt/internal/supervisor"
-	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
 // loadEgress applies this run's changes to the remembered settings. They are among
@@ -56,52 +51,4 @@ func (l *launch) upstream() (service supervisor.Service, _ error) {
 	const file = "upstream-ca.pem"
 	service.Argv, service.Inputs = append(service.Argv, "--upstream-ca", l.shared("conf", file)), fmt.Sprintf("%x", sha256.Sum256([]byte(l.egress.Roots)))
 	return service, atomicfile.Update(l.path("conf", file), []byte(l.egress.Roots), atomicfile.Options{Mode: 0o644})
-}
-
-func (l *launch) vaultAs(service string) []string {
-	return []string{"VAULT_ADDR=" + l.url(portVault), "VAULT_TOKEN=" + l.secrets.get(vaultTokenPrefix+service)}
-}
-
-// configureCredentials also replaces a service's token that lapsed while the stack was down.
-func (l *launch) configureCredentials(ctx context.Context) error {
-	root, err := l.vaultClient(l.secrets.get(vaultRoot))
-	if err != nil {
-		return err
-	}
-	mounts := vaultinject.DefaultMounts
-	if err := vaultinject.Setup(ctx, root, mounts); err != nil {
-		return err
-	}
-	for service, policy := range map[string]string{Control: mounts.ControlPolicy(), Gateway: mounts.GatewayPolicy()} {
-		if token := l.secrets.get(vaultTokenPrefix + service); token != "" {
-			_, err := root.Auth().Token().RenewWithContext(ctx, token, 0)
-			if refusal, refused := errors.AsType[*vault.ResponseError](err); err == nil {
-				continue
-			} else if !refused || refusal.StatusCode >= http.StatusInternalServerError {
-				return err
-			}
-		}
-		token, err := root.Auth().Token().CreateOrphanWithContext(ctx, &vault.TokenCreateRequest{
-			Policies: []string{policy}, NoDefaultPolicy: true, Period: "720h", DisplayName: service,
-		})
-		if err != nil {
-			return err
-		}
-		if err := l.secrets.set(vaultTokenPrefix+service, token.Auth.ClientToken); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// VaultOperator has the root token, and so needs root.
-func (s *Stack) VaultOperator() (*vault.Client, error) {
-	if _, alive := s.dirs().Lookup(Vault); !alive {
-		return nil, errors.New("the stack's Vault is not running; run `yurt up`")
-	}
-	secrets, err := s.openSecrets()
-	if err != nil {
-		return nil, err
-	}
-	return s.vaultClient(secrets.get(vaultRoot))
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	nomad "github.com/hashicorp/nomad/api"
-
 	"github.com/yurt-sandbox/yurt/api"
 	"github.com/yurt-sandbox/yurt/internal/hostfiles"
 	"github.com/yurt-sandbox/yurt/interpreter"
@@ -50,12 +48,4 @@ func (l *launch) settleInterpreterPool(ctx context.Context, access Access) error
 		asked = err == nil
 		return errors.Join(errors.New("the control plane has not heard of the change yet"), err)
 	})
-}
-
-func purgeJob(ctx context.Context, access Access, job string) error {
-	client, err := access.Nomad()
-	if err == nil {
-		_, _, err = client.Jobs().Deregister(job, true, new(nomad.WriteOptions).WithContext(ctx))
-	}
-	return err
 }

@@ -98,6 +98,10 @@ func Open(dir string) (*Stack, error) {
 	if err := unix.Stat(dir, &stat); err != nil || stat.Uid != 0 || stat.Mode&0o022 != 0 {
 		return nil, fmt.Errorf("%s must belong to root and be writable by nobody else, since root runs what is in it", dir)
 	}
+	// A copy's settings lead to the original's VMs and mounts.
+	if s.Root != s.Dir && !s.aliased() {
+		return nil, fmt.Errorf("the stack in %s is a copy or has been moved, and can be used only at the path where it was made", dir)
+	}
 	return s, nil
 }
 
@@ -114,8 +118,8 @@ func (s *Stack) dirs() supervisor.Dirs {
 // VMs is the driver's data directory.
 func (s *Stack) VMs() slot.DataDir { return slot.DataDir(s.shared("vms")) }
 
-// Cgroup holds the stack's VMs.
-func (s *Stack) Cgroup() cgroup.Group { return cgroup.Group("yurt-" + shortHash(s.Dir)) }
+// Cgroup holds the stack's VMs. It is named after Root, the only path that the supervisor knows.
+func (s *Stack) Cgroup() cgroup.Group { return cgroup.Group("yurt-" + shortHash(s.Root)) }
 
 func shortHash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
 

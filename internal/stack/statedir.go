@@ -85,9 +85,6 @@ func (s *Stack) aliased() bool { return s.Root == "/run/yurt-"+shortHash(s.Dir) 
 
 // layOut saves the settings and makes the directories that every service needs.
 func (s *Stack) layOut() error {
-	if s.Root != s.Dir && !s.aliased() {
-		return fmt.Errorf("the stack in %s was made under another path, which its services have recorded; move it back", s.Dir)
-	}
 	if err := atomicfile.WriteJSON(s.path(settingsFile), s.settings, atomicfile.Options{Mode: 0o644}); err != nil {
 		return err
 	}

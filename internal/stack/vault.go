@@ -12,6 +12,7 @@ import (
 	vault "github.com/hashicorp/vault/api"
 
 	"github.com/yurt-sandbox/yurt/internal/atomicfile"
+	"github.com/yurt-sandbox/yurt/vaultinject"
 )
 
 func (s *Stack) unsealKeyPath() string { return s.path("secrets", "vault-unseal.key") }
@@ -107,4 +108,59 @@ func (s *Stack) unsealVault(ctx context.Context) error {
 		_, err = client.Sys().UnsealWithContext(ctx, string(key))
 	}
 	return err
+}
+
+// configureCredentials also replaces a service's token that lapsed while the stack was down.
+func (l *launch) configureCredentials(ctx context.Context) error {
+	root, err := l.vaultClient(l.secrets.get(vaultRoot))
+	if err != nil {
+		return err
+	}
+	mounts := vaultinject.DefaultMounts
+	if err := vaultinject.Setup(ctx, root, mounts); err != nil {
+		return err
+	}
+	for service, policy := range map[string]string{Control: mounts.ControlPolicy(), Gateway: mounts.GatewayPolicy()} {
+		held := l.secrets.get(vaultTokenPrefix + service)
+		token, err := keepToken(ctx, root, held, vault.TokenCreateRequest{Policies: []string{policy}, NoDefaultPolicy: true, DisplayName: service})
+		if err == nil && token != held {
+			err = l.secrets.set(vaultTokenPrefix+service, token)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepToken renews the token that is held, or makes a periodic one if there is none or it has lapsed.
+func keepToken(ctx context.Context, root *vault.Client, held string, request vault.TokenCreateRequest) (string, error) {
+	if held != "" {
+		_, err := root.Auth().Token().RenewWithContext(ctx, held, 0)
+		if refusal, refused := errors.AsType[*vault.ResponseError](err); !refused || refusal.StatusCode >= http.StatusInternalServerError {
+			return held, err
+		}
+	}
+	request.Period = "720h"
+	made, err := root.Auth().Token().CreateOrphanWithContext(ctx, &request)
+	if err != nil {
+		return "", err
+	}
+	return made.Auth.ClientToken, nil
+}
+
+// VaultOperator has the root token, and so needs root.
+func (s *Stack) VaultOperator() (*vault.Client, error) {
+	if _, alive := s.dirs().Lookup(Vault); !alive {
+		return nil, errors.New("the stack's Vault is not running; run `yurt up`")
+	}
+	secrets, err := s.openSecrets()
+	if err != nil {
+		return nil, err
+	}
+	return s.vaultClient(secrets.get(vaultRoot))
+}
+
+func (l *launch) vaultAs(service string) []string {
+	return []string{"VAULT_ADDR=" + l.url(portVault), "VAULT_TOKEN=" + l.secrets.get(vaultTokenPrefix+service)}
 }

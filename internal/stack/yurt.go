@@ -2,24 +2,13 @@ package stack
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
-	"time"
 
-	nomad "github.com/hashicorp/nomad/api"
-
-	"github.com/yurt-sandbox/yurt/api"
-	"github.com/yurt-sandbox/yurt/api/hostapi"
 	"github.com/yurt-sandbox/yurt/internal/mtls"
 	"github.com/yurt-sandbox/yurt/internal/supervisor"
-	"github.com/yurt-sandbox/yurt/jobs"
 )
-
-// poolPatience outlasts what an earlier run left on the pool's record.
-const poolPatience = 15 * time.Second
 
 // Address is where one of Yurt's three services listens.
 func (s *Stack) Address(role mtls.Role) string {
@@ -85,74 +74,4 @@ func (l *launch) startYurt(ctx context.Context) error {
 	}
 	l.report("The control plane, the host service and the gateway are up")
 	return nil
-}
-
-func (l *launch) listPools(ctx context.Context, access Access) ([]api.Pool, error) {
-	client := access.Client()
-	client.Patience = -1
-	pools, err := client.Pools(ctx)
-	if api.CodeOf(err) == api.CodeUnauthorized {
-		// The stack's own key has been revoked, which is the way to rotate it.
-		err = hopeless{errors.Join(errors.New("the stack's API key was revoked; run `yurt up` again for a new one"), l.secrets.set(apiKey, ""))}
-	}
-	return pools, err
-}
-
-// warmDefaultPool keeps a default pool that the user has changed.
-func (l *launch) warmDefaultPool(ctx context.Context, access Access) error {
-	var troubled time.Time
-	// Direct mode's pools have no job.
-	submitted := l.Direct
-	return l.await(ctx, "the base pool", func(ctx context.Context) error {
-		pools, err := l.listPools(ctx, access)
-		if err != nil {
-			return err
-		}
-		i := slices.IndexFunc(pools, func(pool api.Pool) bool { return pool.Name == api.DefaultTemplate })
-		if i < 0 {
-			if !submitted {
-				err = submitPool(ctx, access, "")
-				submitted = err == nil
-			}
-			return errors.Join(errors.New("its job is not registered yet"), err)
-		}
-		pool := pools[i]
-		// Consul can still show what was warm before a restart, and the driver cannot.
-		inventory, err := l.driver().Inventory(ctx, 0)
-		full := err == nil && l.Direct && pool.Problem != "" && l.memoryIsFull(ctx, pool.Name, inventory)
-		warm := min(pool.Warm, len(slices.DeleteFunc(inventory.Slots, func(slot hostapi.Slot) bool {
-			return slot.Pool != pool.Name || slot.State != hostapi.SlotWarm
-		})))
-		if full {
-			l.report("The base pool has %d of %d warm sandboxes, since the memory limit allows no more", warm, pool.Target)
-			return nil
-		}
-		switch {
-		case pool.Problem == "":
-			troubled = time.Time{}
-		case troubled.IsZero():
-			troubled = time.Now()
-		case time.Since(troubled) > poolPatience && (!l.Direct || pool.Starting == 0):
-			return hopeless{errors.New(pool.Problem)}
-		}
-		if err != nil || warm < pool.Target || pool.Problem != "" {
-			return errors.Join(fmt.Errorf("%d of %d sandboxes are warm", warm, pool.Target), err)
-		}
-		l.report("The base pool has %d warm sandboxes", warm)
-		return nil
-	})
-}
-
-// submitPool takes the job's variables as a file of them would have them.
-func submitPool(ctx context.Context, access Access, variables string) error {
-	client, err := access.Nomad()
-	if err != nil {
-		return err
-	}
-	job, err := client.Jobs().ParseHCLOpts(&nomad.JobsParseRequest{JobHCL: jobs.Pool, Variables: variables, Canonicalize: true})
-	if err != nil {
-		return err
-	}
-	_, _, err = client.Jobs().Register(job, new(nomad.WriteOptions).WithContext(ctx))
-	return err
 }
