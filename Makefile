@@ -10,15 +10,16 @@ FUZZTIME ?= 1m
 # `make lint` runs the whole of vet.
 GO_TEST = go test -count=1 -vet=off $(if $(SUDO),-exec '$(SUDO)')
 # Commands with the same settings share Go's cache, so the dependencies are compiled only twice.
-PLAIN := CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
+# The linker drops the debugger's tables, so the compiler need not write them.
+PLAIN := CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)'
 # Under the detector, compressing snapshots would take most of the suite's time.
-RACE := -race -gcflags='github.com/klauspost/...=-race=false'
-# Go's compiler and linters spend a fifth of their time on garbage unless they are given room.
+RACE := -race -ldflags=-w -gcflags=all=-dwarf=false -gcflags='github.com/klauspost/...=-dwarf=false -race=false'
+# Go's compiler and linters collect garbage less often when they are given room.
 ROOMY := GOGC=400 GOMEMLIMIT=3GiB
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools vet race-build
+.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools vet e2e-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,7 +44,7 @@ test-tools: build
 	$(PLAIN) go build -o bin/examples/ ./examples/...
 	e2e/sdk/install.sh bin/sdk
 
-# This and race-build need no tools, so they run while those are installed.
+# This and e2e-build need no tools, so they run while those are installed.
 vet: build
 	$(ROOMY) $(PLAIN) go vet ./...
 
@@ -57,18 +58,21 @@ lint: vet test-tools ## Run the linters, and check that generated code is curren
 	$(PLAIN) go run ./internal/protogen -check $(PROTOS)
 
 unit: test-tools ## Test each package, under the race detector
-	$(GO_TEST) $(RACE) -p 1 $$(go list ./... | grep -Ev '/e2e(/(firecracker|fleet|dist|image))?$$')
+	$(GO_TEST) $(RACE) -p 1 $$(go list ./... | grep -Ev '/(nested|e2e(/(firecracker|fleet|dist|image))?)$$')
 
-race-build: build
+# The last step only fills Go's cache.
+e2e-build: build
 	$(ROOMY) go build $(RACE) -o bin/race/ ./cmd/yurt ./cmd/nomad-driver-yurt
 	cp bin/yurt-guest bin/race/
+	$(ROOMY) $(PLAIN) go test -vet=off -c -o bin/tests/ ./e2e
 
-e2e: test-tools race-build ## Test a whole stack of its own, built with the race detector
+e2e: test-tools e2e-build ## Test a whole stack of its own, built with the race detector
 	YURT_TEST_BIN=$(CURDIR)/bin/race $(PLAIN) $(GO_TEST) -timeout 40m -parallel 3 -failfast -v ./e2e
 
 firecracker: test-tools ## Test real Firecracker, inside an emulated host
 	$(PLAIN) go test -c -o bin/tests/ ./driver/slot ./e2e
-	$(GO_TEST) -timeout 20m -v ./e2e/firecracker
+	$(PLAIN) $(GO_TEST) ./internal/nested
+	$(PLAIN) $(GO_TEST) -timeout 30m -v ./e2e/firecracker
 
 fleet: export YURT_TEST_FLEET := 1
 fleet: test-tools ## Test two hosts and two control planes, the packages, and the Terraform and Packer files

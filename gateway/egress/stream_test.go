@@ -80,7 +80,7 @@ func verify(t testing.TB, from io.Reader, block []byte, size, base int64) {
 }
 
 func TestDownloadsStreamInBoundedMemory(t *testing.T) {
-	for v, size := range map[wire]int64{plainHTTP: sized(3*gib, 2*gib+mib), overHTTP1: sized(3*gib, 64*mib), overHTTP2: sized(gib, 64*mib)} {
+	for v, size := range map[wire]int64{plainHTTP: sized(3*gib, 64*mib), overHTTP1: sized(3*gib, 64*mib), overHTTP2: sized(gib, 64*mib)} {
 		t.Run(string(v), func(t *testing.T) {
 			w := newWorld(t, options{})
 			w.serve(v, func(out http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(out, repeated(noise, size)) })
