@@ -130,7 +130,7 @@ func (p *patrol) forgetIfGone(host string) {
 func differs(before, now uint64) bool { return before != now || now == 0 }
 
 // watchService tells of each answer until ctx ends. Marks that it does not know are zero: those
-// before the first answer and each sweep, and those of a service that fails, or is too old to watch.
+// before the first answer and each sweep, and those of a service that fails.
 func watchService(ctx context.Context, service hostapi.Watcher, tell func(before, now hostapi.Marks)) {
 	var known hostapi.Marks
 	// The first is at a random time, which spreads the fleet's sweeps evenly.

@@ -36,7 +36,7 @@ func TestAWatchEndsWithAChangeOrItsWait(t *testing.T) {
 	})
 }
 
-// One that is too old to collect traffic ignores the request, and must not be kept calling.
+// A control plane that ignores the request must not be kept calling.
 func TestTrafficAsksToBeCollectedEveryFewSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &policies{services: egress.Services{Audit: Must(spool.Open(t.TempDir(), spool.DefaultLimits))(t)}}

@@ -100,7 +100,7 @@ type AuditBatch struct {
 	// Name is "" when none are waiting.
 	Name   string           `json:"name"`
 	Events []api.AuditEvent `json:"events"`
-	// Traffic asks for that to be collected too. A gateway that is too old to count never does.
+	// Traffic asks for that to be collected too.
 	Traffic bool `json:"traffic,omitempty"`
 }
 

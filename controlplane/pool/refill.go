@@ -17,7 +17,7 @@ const (
 	maxSubmits    = 32
 	maxBackoff    = 30 * time.Second
 	sweepInterval = 10 * time.Second
-	// problemLinger outlasts a retry, so that a broken pool never looks well between two.
+	// problemLinger outlasts a retry that fails at once. One that is slower to fail paces itself.
 	problemLinger = 5 * time.Second
 )
 

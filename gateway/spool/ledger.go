@@ -96,8 +96,8 @@ func (l *Ledger) Due() bool {
 
 func (l *Ledger) due() bool { return len(l.batches) > 0 && time.Since(l.announced) >= announceEvery }
 
-// Announce reports whether it is time to collect, and then not again for a while. So a
-// control plane that is too old to collect traffic is not kept calling.
+// Announce reports whether it is time to collect, and then not again for a while, so that a
+// control plane that does not collect is not kept calling.
 func (l *Ledger) Announce() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -29,7 +29,7 @@ type Settings struct {
 	// Megabits is what each sandbox may move in a second. 0 is DefaultMegabits.
 	Megabits uint `json:"megabits,omitempty"`
 	// OwnPorts stay shut on this host's addresses, even inside an opened range.
-	OwnPorts []uint16 `json:"own_ports,omitempty"`
+	OwnPorts []uint16 `json:"-"`
 }
 
 // Network is parsed Settings.
