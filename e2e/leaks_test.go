@@ -21,15 +21,19 @@ import (
 
 const baseWarm = 2
 
+// cgroupDir holds the groups of the stack's VMs.
+func cgroupDir() string {
+	if cgroup.Version() == 1 {
+		return "/sys/fs/cgroup/memory/" + string(local.Cgroup())
+	}
+	return "/sys/fs/cgroup/" + string(local.Cgroup())
+}
+
 // wantOnlyTheWarmPool waits until all that is left of anything is the base pool's.
 func wantOnlyTheWarmPool(t testing.TB) {
 	t.Helper()
 	Eventually(t, func() error {
 		glob := func(pattern string) []string { return Must(filepath.Glob(pattern))(t) }
-		groups := "/sys/fs/cgroup/" + string(local.Cgroup())
-		if cgroup.Version() == 1 {
-			groups = "/sys/fs/cgroup/memory/" + string(local.Cgroup())
-		}
 		allocDir := filepath.Join(local.Root, "data", stack.NomadClient, "alloc")
 		mounts := map[string]bool{}
 		for _, point := range Must(volume.MountsUnder(allocDir))(t) {
@@ -44,7 +48,7 @@ func wantOnlyTheWarmPool(t testing.TB) {
 		for what, count := range map[string]int{
 			"VM processes":            len(ProcessesOf(local.FirstUID(), slot.UIDCount)),
 			"network namespaces":      len(NamespacesHeld(pidOf(t, stack.Driver), pidOf(t, stack.Gateway))),
-			"cgroups":                 len(glob(groups + "/????????????????/cgroup.procs")),
+			"cgroups":                 len(glob(cgroupDir() + "/????????????????/cgroup.procs")),
 			"slot folders":            len(glob(local.VMs().Slots() + "/*")),
 			"allocation folders":      len(glob(allocDir + "/*")),
 			"allocations with mounts": len(mounts),

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,6 +34,7 @@ func TestAHostThatStopsASandboxSuspendsIt(t *testing.T) {
 		supervisor.Signal(syscall.SIGTERM)
 		<-supervisor.Done()
 		Equal(t, "the processes of the stack's users", len(ProcessesOf(local.FirstUID(), 10_000)), 0)
+		Equal(t, "the stack's cgroups", len(Must(filepath.Glob(cgroupDir()))(t)), 0)
 		Check(t, up())
 		Equal(t, "what it has", sh(t, id, read), "kept kept")
 		Check(t, wantWokenAfter(t, id, "host was shut down"))
