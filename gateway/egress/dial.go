@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/yurt-sandbox/yurt/gateway/upstream"
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
@@ -119,14 +120,7 @@ func (c *ownedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *ownedConn) CloseWrite() error { return closeWrite(c.Conn) }
-
-func closeWrite(conn net.Conn) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return conn.Close()
-}
+func (c *ownedConn) CloseWrite() error { return duplex.CloseWrite(c.Conn) }
 
 // reset discards what is unsent, and leaves no socket to keep a namespace alive.
 func reset(conn net.Conn) {

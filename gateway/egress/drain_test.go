@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
@@ -36,7 +37,7 @@ func (g *guest) leaveUndelivered(opening, replyHead string) net.Conn {
 	w.Cleanup(func() { reset(conn) })
 	Must(io.WriteString(conn, opening))(w)
 	if replyHead == "" {
-		Check(w, closeWrite(conn))
+		Check(w, duplex.CloseWrite(conn))
 	}
 
 	origin := Must(w.listener.Accept())(w)
@@ -44,7 +45,7 @@ func (g *guest) leaveUndelivered(opening, replyHead string) net.Conn {
 	Must(origin.Read(make([]byte, 1)))(w)
 	Must(io.WriteString(origin, replyHead))(w)
 	Must(origin.Write(noise[:undeliveredBytes]))(w)
-	Check(w, closeWrite(origin))
+	Check(w, duplex.CloseWrite(origin))
 	_, _ = io.Copy(io.Discard, origin)
 	Eventually(w, func() error {
 		if !closedTowards(w, conn) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
@@ -20,7 +21,7 @@ func TestAHalfClosedClientGetsItsReply(t *testing.T) {
 			conn = g.connectTLS()
 		}
 		Must(io.WriteString(conn, requestHead+"\r\n"))(t)
-		Check(t, closeWrite(conn))
+		Check(t, duplex.CloseWrite(conn))
 		Contains(t, "the reply", string(Must(io.ReadAll(conn))(t)), "\r\n\r\nok")
 	}, plainHTTP, overHTTP1)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yurt-sandbox/yurt/gateway/sniff"
 	"github.com/yurt-sandbox/yurt/gateway/spool"
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
@@ -78,7 +79,7 @@ func (s *Sandbox) relay(guest *guestConn, fromGuest io.Reader, protocol string, 
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			s.record(describe(protocol, target), refused)
 		}
-		if err != nil || closeWrite(to) != nil {
+		if err != nil || duplex.CloseWrite(to) != nil {
 			end()
 		}
 	}

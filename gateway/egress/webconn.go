@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yurt-sandbox/yurt/gateway/sniff"
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 	"github.com/yurt-sandbox/yurt/internal/policy"
 )
 
@@ -46,7 +47,7 @@ func (c *webConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *webConn) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *webConn) CloseWrite() error { return duplex.CloseWrite(c.Conn) }
 
 func (c *webConn) Close() error {
 	defer c.closing.Do(func() { close(c.closed) })

@@ -10,6 +10,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/yurt-sandbox/yurt/internal/duplex"
 )
 
 // Protocol is what a connection opens with.
@@ -58,12 +60,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 // CloseWrite half-closes the connection, or closes one that cannot do that.
-func (c *Conn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return c.Close()
-}
+func (c *Conn) CloseWrite() error { return duplex.CloseWrite(c.Conn) }
 
 // Await waits for some bytes, for at most patience if that is not 0.
 func (c *Conn) Await(patience time.Duration) error {

@@ -30,6 +30,14 @@ type Conn interface {
 	CloseWrite() error
 }
 
+// CloseWrite half-closes a connection, or closes one that cannot do that.
+func CloseWrite(conn net.Conn) error {
+	if half, ok := conn.(Conn); ok {
+		return half.CloseWrite()
+	}
+	return conn.Close()
+}
+
 // Join carries bytes both ways, and closes both connections when it returns. One side's
 // end reaches the other as a half-close. Its failure, or the end of ctx, is a reset.
 func Join(ctx context.Context, a, b Conn) {
