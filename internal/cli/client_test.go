@@ -18,7 +18,7 @@ func TestTheExportsOfAStackThatIsDownFailAtOnce(t *testing.T) {
 	url := user.serve(func(*http.Request) any { return api.Page[api.Sandbox]{} })
 	state := filepath.Join(user.home, "state")
 	Check(t, os.Mkdir(state, 0o755))
-	Check(t, os.WriteFile(filepath.Join(state, "stack.json"), []byte(`{"version": 1}`), 0o644))
+	Check(t, os.WriteFile(filepath.Join(state, "stack.json"), []byte(`{"version": 1, "root": "`+state+`"}`), 0o644))
 	for own, want := range map[string]string{url: "yurt: the stack in " + state + " is down; run `yurt up`\n", url + "/another": ""} {
 		Check(t, os.WriteFile(filepath.Join(state, "access.json"), []byte(`{"YURT_URL": "`+own+`"}`), 0o600))
 		_, stderr, _ := user.yurt("ls")
