@@ -2,6 +2,8 @@ version: "2"
 
 linters:
   default: standard
+  # `make lint` runs `go vet` itself.
+  disable: [govet]
   enable:
     - copyloopvar
     - depguard

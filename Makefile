@@ -16,10 +16,11 @@ PLAIN := CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath -gcfla
 RACE := -race -ldflags=-w -gcflags=all=-dwarf=false -gcflags='github.com/klauspost/...=-dwarf=false -race=false'
 # Go's compiler and linters collect garbage less often when they are given room.
 ROOMY := GOGC=400 GOMEMLIMIT=3GiB
+UNITS = $$(go list ./... | grep -Ev '/(nested|e2e(/(firecracker|fleet|dist|image))?)$$')
 SCHEMATHESIS_VERSION := 4.32.5
 PROTOS := $(wildcard driver/nomadpb/*.proto)
 
-.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools vet e2e-build
+.PHONY: help build run test lint unit e2e firecracker fleet host-image-test soak fuzz schemathesis bench dist generate test-tools vet e2e-build unit-build
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -36,7 +37,7 @@ run: build ## Install what is missing, start the stack and run a command in a sa
 
 # The stack mostly waits, so two suites run at a time. The nested host would starve beside them.
 test: ## Install what is missing, and run the linters and the tests on QEMU
-	$(MAKE) -j2 --output-sync=target e2e lint unit
+	$(MAKE) -j2 --output-sync=target e2e unit-build lint unit
 	@printf '\n%s\n' '*** FIRECRACKER WAS NOT RUN. After a change to the driver or the guest, run `make firecracker`. ***'
 
 test-tools: build
@@ -44,7 +45,7 @@ test-tools: build
 	$(PLAIN) go build -o bin/examples/ ./examples/...
 	e2e/sdk/install.sh bin/sdk
 
-# This and e2e-build need no tools, so they run while those are installed.
+# This, e2e-build and unit-build need no tools, so they run while those are installed.
 vet: build
 	$(ROOMY) $(PLAIN) go vet ./...
 
@@ -57,8 +58,12 @@ lint: vet test-tools ## Run the linters, and check that generated code is curren
 	bin/sdk/browser/node_modules/.bin/tsc --project controlplane/console
 	$(PLAIN) go run ./internal/protogen -check $(PROTOS)
 
+# This only fills Go's cache.
+unit-build: e2e-build
+	$(ROOMY) go list -export -test $(RACE) $(UNITS) >/dev/null
+
 unit: test-tools ## Test each package, under the race detector
-	$(GO_TEST) $(RACE) -p 1 $$(go list ./... | grep -Ev '/(nested|e2e(/(firecracker|fleet|dist|image))?)$$')
+	$(GO_TEST) $(RACE) -p 1 $(UNITS)
 
 # The last step only fills Go's cache.
 e2e-build: build
@@ -87,9 +92,9 @@ host-image-test: dist build ## Build the host image with Packer, and run Firecra
 soak: export YURT_TEST_SOAK := 1
 soak: test-tools ## Run the long tests: Docker, a browser, gigabyte files, kills at every step, and more under Firecracker
 	$(PLAIN) $(GO_TEST) -run Memory ./gateway/egress
-	$(GO_TEST) -v -run TakesEverything ./driver/slot
+	$(GO_TEST) -v -run 'TakesEverything|Trust' ./driver/slot
 	bin/yurt setup --for soak
-	$(GO_TEST) -timeout 2h -v -run 'ManyCycles|ManySuspends|ForksShare|ThroughS3|RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplateSteps' ./e2e
+	$(GO_TEST) -timeout 2h -v -run 'ManyCycles|ManySuspends|ForksShare|ThroughS3|RealTools|ABuildOfStages|Docker|Browser|PreviewDomain|AFileStreams|KillsAtEveryStep|ARepeatedCreateFindsItsPaused|CodeInterpreter|Attendant|E2BTemplate|E2BCommands|E2BNetworks|PortConnections|ForksExample' ./e2e
 	$(GO_TEST) -timeout 20m -v ./e2e/direct
 	$(PLAIN) go test -c -o bin/tests/ ./driver/slot ./e2e
 	$(GO_TEST) -timeout 3h -v -run '/(conformance|suspends|files)' ./e2e/firecracker

@@ -13,9 +13,7 @@ import (
 )
 
 func TestTheBrowserExample(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this")
-	}
+	SoakOnly(t)
 	world.Serve("page.test", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `<!doctype html><body><h1>Hello</h1><script>document.body.style.background = "#123456"</script>`)
 	}))

@@ -32,9 +32,7 @@ docker build -q -t classic . >/dev/null; docker run --rm --network none classic 
 )
 
 func TestDocker(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this")
-	}
+	SoakOnly(t)
 	secret := store(t, client, api.Owner{}, "docker", boundTo("docker.test"))
 	world.Serve("docker.test", demanding("Bearer "+secret, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })))
 	world.Serve("registry.docker.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -22,7 +22,10 @@ import (
 
 func TestE2BCommandsAndFiles(t *testing.T) {
 	t.Parallel()
-	t.Run(oldestPython, func(t *testing.T) { pytest(t, oldestPython, nil, "test_commands.py", "test_files.py") })
+	t.Run(oldestPython, func(t *testing.T) {
+		SoakOnly(t)
+		pytest(t, oldestPython, nil, "test_commands.py", "test_files.py")
+	})
 	t.Run(newestPython, func(t *testing.T) {
 		pytest(t, newestPython, nil, "test_commands.py", "test_files.py", "test_continuity.py")
 	})

@@ -47,7 +47,10 @@ func TestE2BNetworks(t *testing.T) {
 	}))(t)
 
 	env := []string{"E2B_API_KEY=" + api.E2BKey(owner.Key), "HIDDEN=" + hidden, "ARRIVALS=" + arrivals.URL, "ORIGIN_ADDRESSES=" + testnet.Public + " " + testnet.Public2}
-	t.Run(oldestPython, func(t *testing.T) { pytest(t, oldestPython, env, "test_network.py") })
+	t.Run(oldestPython, func(t *testing.T) {
+		SoakOnly(t)
+		pytest(t, oldestPython, env, "test_network.py")
+	})
 	t.Run(newestPython, func(t *testing.T) { pytest(t, newestPython, env, "test_network.py") })
 	t.Run("js", func(t *testing.T) { nodeTest(t, env, "network.test.mjs") })
 

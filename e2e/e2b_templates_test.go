@@ -97,6 +97,7 @@ func wantTemplateHidden(t testing.TB, stranger holder, name, build string) {
 }
 
 func TestE2BTemplateFromJavaScript(t *testing.T) {
+	SoakOnly(t)
 	t.Parallel()
 	nodeTest(t, templateProject(t, "js").sdkEnv(), "templates.test.mjs")
 	awaitNoSandboxes(t, "js")

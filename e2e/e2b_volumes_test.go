@@ -85,9 +85,8 @@ func TestAVolumesTokenOpensOnlyThatVolume(t *testing.T) {
 }
 
 func TestAnAttendantLosesNothing(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this, since it waits out an attendant's life")
-	}
+	// It waits out an attendant's life.
+	SoakOnly(t)
 	h := newProject(t, "e2b-volumes", "attended")
 	volume := h.e2bVolume(t, "kept")
 	wantAnswer(t, callWith(t, volume.Token, "PUT", volume.file("first"), "before the crash"), http.StatusCreated, "")
@@ -144,9 +143,7 @@ func TestAFullVolumeKeepsTheOldFile(t *testing.T) {
 
 func TestARepeatedCreateFindsItsPausedSandboxAndVolume(t *testing.T) {
 	t.Parallel()
-	if !Soak() {
-		t.Skip("`make soak` runs this")
-	}
+	SoakOnly(t)
 	h := newProject(t, "e2b-volumes", "repeated")
 	h.e2bVolume(t, "v")
 	create := func() string {

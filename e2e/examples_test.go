@@ -55,6 +55,7 @@ func TestTheToolLoopExample(t *testing.T) {
 }
 
 func TestTheForksExample(t *testing.T) {
+	SoakOnly(t)
 	t.Parallel()
 	own, winner := example(t, "forks", nil)
 	Equal(t, "the sandboxes that are left", len(Must(own.Sandboxes(t.Context(), api.SandboxFilter{}))(t).Items), 1)

@@ -199,9 +199,7 @@ func TestFiles(t *testing.T) {
 }
 
 func TestAFileStreamsThroughASmallGuestAndARestart(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this")
-	}
+	SoakOnly(t)
 	size, memoryMB := int64(1<<30), 256
 	id := create(t, api.CreateSandbox{Resources: api.Resources{MemoryMB: memoryMB}}).ID
 	// Fresh processes, so that their peaks are this test's.

@@ -100,9 +100,8 @@ func startSecondHost(t *testing.T) {
 }
 
 func TestASandboxWakesOnAnotherHostThroughS3(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this, and `make fleet` has two hosts and S3 too")
-	}
+	// `make fleet` has two hosts and S3 too.
+	SoakOnly(t)
 	s3 := buckettest.StartSeaweed(t)
 	t.Setenv("AWS_ACCESS_KEY_ID", s3.Config.AccessKey)
 	t.Setenv("AWS_SECRET_ACCESS_KEY", s3.Config.SecretKey)

@@ -29,9 +29,7 @@ func TestCodeInterpreter(t *testing.T) {
 		nodeTest(t, nil, "interpreter.test.mjs")
 	})
 	t.Run("cold starts and faults", func(t *testing.T) {
-		if !Soak() {
-			t.Skip("`make soak` runs this")
-		}
+		SoakOnly(t)
 		t.Parallel()
 		t.Cleanup(func() { deleteBuilt(t, "analyst", "") })
 		buildWithCLI(t, "analyst", folderOf(t, map[string]string{"Dockerfile": "FROM yurt/" + interpreter.Template + "\nENV TEAM=data\nUSER user\n"}))

@@ -84,7 +84,7 @@ func wantNoChunks(t testing.TB) {
 func TestManyCyclesAndADriverKillLeaveNothing(t *testing.T) {
 	var cycles errgroup.Group
 	cycles.SetLimit(4)
-	rounds := Rounds(20, 100)
+	rounds := Rounds(10, 100)
 	for i := range rounds {
 		cycles.Go(func() error {
 			sandbox, err := client.CreateSandbox(t.Context(), api.CreateSandbox{})

@@ -108,6 +108,7 @@ func TestPortConnections(t *testing.T) {
 	})
 
 	t.Run("connections are limited, and commands still run", func(t *testing.T) {
+		SoakOnly(t)
 		var held sync.Map
 		var dials errgroup.Group
 		dials.SetLimit(8)

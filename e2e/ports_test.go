@@ -99,9 +99,8 @@ func TestAPortFollowsItsSandbox(t *testing.T) {
 }
 
 func TestAnOperatorChoosesThePreviewDomain(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this, since it restarts the control plane twice")
-	}
+	// It restarts the control plane twice.
+	SoakOnly(t)
 	Contains(t, "the refusal", outcomeOf(t, yurt("up", "--preview-url", "http://preview.test")).stderr, "must be https")
 	id := create(t, api.CreateSandbox{}).ID
 	before, token := exposeWithToken(t, id, webPort)

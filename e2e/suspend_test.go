@@ -18,7 +18,7 @@ import (
 	. "github.com/yurt-sandbox/yurt/internal/testenv"
 )
 
-var many = Rounds(6, 20)
+var many = Rounds(4, 20)
 
 func suspend(t testing.TB, id string) {
 	t.Helper()

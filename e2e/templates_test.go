@@ -194,9 +194,7 @@ RUN echo waiting; until curl -s http://gate.test/ | grep -q open; do sleep 0.2; 
 `
 
 func TestABuildOfStagesSurvivesItsControlPlane(t *testing.T) {
-	if !Soak() {
-		t.Skip("`make soak` runs this")
-	}
+	SoakOnly(t)
 	pushBusybox(t)
 	id := Must(client.BuildTemplate(t.Context(), api.BuildTemplate{
 		Name: "stages", Dockerfile: stagesDockerfile, Args: map[string]string{"BASE": "images.test/busybox:1"},

@@ -86,8 +86,8 @@ print(events.read().decode().strip())" | tee /root/reply`}},
 	} {
 		t.Run(tool.name, func(t *testing.T) {
 			// Under emulation these three take longer than all the rest.
-			if (tool.name == "npm" || tool.name == "apt" || tool.name == "java") && !Soak() {
-				t.Skip("`make soak` runs this")
+			if tool.name == "npm" || tool.name == "apt" || tool.name == "java" {
+				SoakOnly(t)
 			}
 			Equal(t, "the output", sh(t, id, tool.Shell), tool.Prints)
 		})

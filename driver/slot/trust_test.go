@@ -108,7 +108,13 @@ func TestTrust(t *testing.T) {
 		"python": `python3 -c 'import urllib.request as r; print(r.urlopen("https://localhost/hello").read())'`,
 		"pip":    "pip index versions --disable-pip-version-check --retries 0 --no-index --find-links https://localhost/links served",
 	} {
-		t.Run("satisfies "+name, func(t *testing.T) { wantServed(t, script) })
+		t.Run("satisfies "+name, func(t *testing.T) {
+			// It is the slowest, and the whole-stack tests run it too.
+			if name == "pip" {
+				SoakOnly(t)
+			}
+			wantServed(t, script)
+		})
 	}
 
 	t.Run("keeps its own values under sudo, and no others", func(t *testing.T) {

@@ -43,8 +43,8 @@ func TestFirecracker(t *testing.T) {
 		{"files, terminals, ports and a template's build", "e2e.test", exactly(agentWork), 2, 8192, agentWork},
 	} {
 		t.Run(suite.name, func(t *testing.T) {
-			if (suite.proof == lifecycle || suite.proof == agentWork) && !Soak() {
-				t.Skip("`make soak` runs this")
+			if suite.proof == lifecycle || suite.proof == agentWork {
+				SoakOnly(t)
 			}
 			env := []string{"YURT_TEST_HYPERVISOR=firecracker", "YURT_TEST_BIN=" + BinDir()}
 			for _, name := range []string{"PATH", "YURT_FIRECRACKER_DIR", "YURT_TOOLS_DIR", "YURT_TEST_SOAK"} {

@@ -24,6 +24,14 @@ func Hypervisor() string { return cmp.Or(os.Getenv("YURT_TEST_HYPERVISOR"), task
 // Soak reports whether the tests should go to their full length.
 func Soak() bool { return os.Getenv("YURT_TEST_SOAK") != "" }
 
+// SoakOnly skips a test that is too long for `make test`. The Makefile's soak target must name it.
+func SoakOnly(t testing.TB) {
+	t.Helper()
+	if !Soak() {
+		t.Skip("`make soak` runs this")
+	}
+}
+
 // Rounds is how often a test repeats its work: full times in a soak, and otherwise short.
 func Rounds(short, full int) int {
 	if Soak() {
