@@ -136,8 +136,8 @@ func sandboxGateway(b *testing.B) proxy {
 		},
 		settle: func(requests int64) {
 			injected += requests
-			queue := filepath.Join(local.Root, "data", stack.Gateway, "audit")
-			for deadline := time.Now().Add(Patience); len(Must(os.ReadDir(queue))(b)) > 0; time.Sleep(5 * time.Millisecond) {
+			queue := filepath.Join(local.Root, "data", stack.Gateway, "audit", "*.jsonl")
+			for deadline := time.Now().Add(Patience); len(Must(filepath.Glob(queue))(b)) > 0; time.Sleep(5 * time.Millisecond) {
 				if time.Now().After(deadline) {
 					b.Fatal("the audit queue was not collected")
 				}
